@@ -1,0 +1,59 @@
+//! One family, in one mode, put to one variant.
+
+use super::{Draw, Family, Profile};
+use crate::call::{Call, Case, Mode, Variant};
+
+/// A named source of cases.
+#[derive(Clone, Debug)]
+pub struct Check {
+    /// The generator.
+    pub family: &'static Family,
+    /// The dtype, and the TF32 switch.
+    pub mode: Mode,
+    /// The implementation under test.
+    pub variant: Variant,
+}
+
+impl Check {
+    /// `operation/family/dtype/variant`.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.stream(), self.variant.name)
+    }
+
+    /// The id without its variant, so that variants which declare the same get the same cases.
+    pub(super) fn stream(&self) -> String {
+        format!("{}/{}/{}", self.variant.operation, self.family.name, self.mode)
+    }
+
+    /// Why the check cannot run, if it cannot.
+    pub fn skip_reason(&self) -> Option<String> {
+        let support = &self.variant.support;
+        if let Some(reason) = support.unavailable.get(&self.mode.dtype) {
+            return Some(reason.clone());
+        }
+        if self.mode.tf32 && !support.tf32_switch {
+            return Some("the subject has no TF32 switch".into());
+        }
+        (self.family.needs)(support, self.mode).err()
+    }
+
+    /// The number of cases under `profile`.
+    pub fn count(&self, profile: Profile) -> usize {
+        self.family.count(self.variant.support.pace, profile)
+    }
+
+    /// Case number `index`, which may be any number.
+    ///
+    /// It depends only on the arguments, the id without its variant and what the variant declares.
+    pub fn case(&self, seed: u64, index: usize) -> Case {
+        let calls = (self.family.generate)(&mut Draw::new(self, seed, index));
+        let switch = self.mode.tf32.then_some(Call::AllowTf32 { enabled: true });
+        let mut case = Case::new(switch.into_iter().chain(calls));
+        for step in &mut case.steps {
+            if step.call.operation() == Some(self.variant.operation) {
+                step.variant = Some(self.variant.name.clone());
+            }
+        }
+        case
+    }
+}

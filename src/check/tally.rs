@@ -1,0 +1,196 @@
+//! The sum of a check's judgements. Its size does not grow with the number of cases.
+
+use super::{Judgement, Verdict};
+use crate::call::{Case, Outcome};
+use crate::tensor::Tensor;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+/// The values that a trait took, each with the smallest and largest size at which it was seen.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct TraitValues(pub BTreeMap<String, Option<[usize; 2]>>);
+
+impl TraitValues {
+    /// Records `value`, seen over a range of sizes if it has one.
+    pub fn add(&mut self, value: &str, sizes: Option<[usize; 2]>) {
+        let known = self.0.entry(value.into()).or_insert(sizes);
+        if let (Some([low, high]), Some([other_low, other_high])) = (known, sizes) {
+            (*low, *high) = (other_low.min(*low), other_high.max(*high));
+        }
+    }
+
+    /// The one value, or all of them with their sizes.
+    pub fn summary(&self) -> String {
+        let show = |(value, sizes): (&String, &Option<[usize; 2]>)| match sizes {
+            Some([low, high]) if self.0.len() > 1 => format!("{value} (sizes {low} to {high})"),
+            _ => value.clone(),
+        };
+        self.0.iter().map(show).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// The largest value of a metric among the sizes of one octave.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Bucket {
+    /// The power of two at the top of the octave.
+    pub size: usize,
+    /// The largest value.
+    pub max: f64,
+}
+
+/// A metric over all the cases of a check.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MetricSummary {
+    /// How many values there were.
+    pub count: usize,
+    /// The largest.
+    pub max: f64,
+    /// Their mean.
+    pub mean: f64,
+    /// The largest in each octave of size, in order of size.
+    pub by_size: Vec<Bucket>,
+}
+
+impl MetricSummary {
+    fn add(&mut self, value: f64, size: usize) {
+        self.max = if self.count == 0 { value } else { self.max.max(value) };
+        self.count += 1;
+        // Each term is divided first, so that the mean of finite values stays finite.
+        self.mean += value / self.count as f64 - self.mean / self.count as f64;
+        let size = size.next_power_of_two();
+        match self.by_size.binary_search_by_key(&size, |bucket| bucket.size) {
+            Ok(at) => self.by_size[at].max = self.by_size[at].max.max(value),
+            Err(at) => self.by_size.insert(at, Bucket { size, max: value }),
+        }
+    }
+}
+
+/// Hashes of what went into cases and what came out, the same on every machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digest {
+    /// Of the calls and their operands.
+    pub inputs: u64,
+    /// Of the results, and of the operands that changed.
+    pub outputs: u64,
+}
+
+impl Digest {
+    /// The digest of one case.
+    pub fn of(case: &Case, outcomes: &[Outcome]) -> Self {
+        let mut digest = Self::default();
+        for (step, outcome) in case.steps.iter().zip(outcomes) {
+            let call =
+                step.call.map(|_, tensor| (xxh3_64(tensor.buffer()), tensor.layout().clone()));
+            let text = serde_json::to_vec(&call).unwrap_or_default();
+            digest.inputs = xxh3_64_with_seed(&text, digest.inputs);
+            let Outcome::Done(output) = outcome else { continue };
+            let operands = step.call.operands().into_iter().zip(&output.operands);
+            let changed = operands.filter(|((_, before), after)| before != after);
+            for tensor in output.result.iter().chain(changed.map(|(_, after)| after)) {
+                digest.outputs = xxh3_64_with_seed(&logical_bytes(tensor), digest.outputs);
+            }
+        }
+        digest
+    }
+
+    fn append(&mut self, next: Self) {
+        self.inputs = xxh3_64_with_seed(&next.inputs.to_le_bytes(), self.inputs);
+        self.outputs = xxh3_64_with_seed(&next.outputs.to_le_bytes(), self.outputs);
+    }
+}
+
+fn logical_bytes(tensor: &Tensor) -> Vec<u8> {
+    tensor.map_bits(u64::to_le_bytes).into_flattened()
+}
+
+/// Counts, traits, metrics and digests of the cases so far.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    /// Cases judged, the inconclusive and the failed among them.
+    pub cases: usize,
+    /// Cases that the subject would not take.
+    pub declined: usize,
+    /// Cases about which no rule could say anything.
+    pub inconclusive: usize,
+    /// Why the first was declined.
+    pub declined_because: Option<String>,
+    /// Why the first was inconclusive.
+    pub inconclusive_because: Option<String>,
+    /// Traits by short name.
+    pub traits: BTreeMap<String, TraitValues>,
+    /// Metrics by short name.
+    pub metrics: BTreeMap<String, MetricSummary>,
+    /// Of all the cases, in order.
+    pub digest: Digest,
+}
+
+impl Tally {
+    /// Adds the next case.
+    pub fn add(&mut self, judgement: &Judgement, digest: Digest) {
+        self.digest.append(digest);
+        match &judgement.verdict {
+            Verdict::Declined(reason) => {
+                self.declined += 1;
+                self.declined_because.get_or_insert_with(|| reason.clone());
+                return;
+            }
+            Verdict::Inconclusive(reason) => {
+                self.inconclusive += 1;
+                self.inconclusive_because.get_or_insert_with(|| reason.clone());
+            }
+            Verdict::Pass | Verdict::Fail(_) => {}
+        }
+        self.cases += 1;
+        for seen in &judgement.notes.traits {
+            let sizes = seen.size.map(|size| [size; 2]);
+            self.traits.entry(seen.name.into()).or_default().add(&seen.value, sizes);
+        }
+        for seen in &judgement.notes.metrics {
+            self.metrics
+                .entry(seen.name.into())
+                .or_default()
+                .add(seen.value, seen.size.unwrap_or(0));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::call::{Call, Output};
+    use crate::check::Notes;
+    use crate::tensor::DType;
+
+    #[test]
+    fn notes_add_up() {
+        let mut tally = Tally::default();
+        for (size, engaged, error) in [(3, "no", -1.0), (64, "yes", 4.0), (4, "no", 3.0)] {
+            let mut notes = Notes::default();
+            notes.behaviour_at("engaged", engaged, size);
+            notes.metric("error", error, size);
+            tally.add(&Judgement { verdict: Verdict::Pass, notes }, Digest::default());
+        }
+        let verdict = Verdict::Declined("no".into());
+        tally.add(&Judgement { verdict, notes: Notes::default() }, Digest::default());
+        assert_eq!((tally.cases, tally.declined), (3, 1));
+        assert_eq!(tally.traits["engaged"].summary(), "no (sizes 3 to 4), yes (sizes 64 to 64)");
+        let error = &tally.metrics["error"];
+        assert_eq!((error.max, error.mean), (4.0, 2.0));
+        assert_eq!(error.by_size, [Bucket { size: 4, max: 3.0 }, Bucket { size: 64, max: 4.0 }]);
+    }
+
+    #[test]
+    fn a_digest_tells_inputs_from_outputs() {
+        let digest = |input, output| {
+            let a = Tensor::from_bits(DType::F32, &[1, 1], &[input]);
+            let result = Some(a.with_bits(&[output]));
+            let outcome = Outcome::Done(Output { result, ..Default::default() });
+            Digest::of(&Case::new([Call::MatrixExp { a }]), &[outcome])
+        };
+        assert_eq!(digest(1, 2).inputs, digest(1, 3).inputs);
+        assert_ne!(digest(1, 2).outputs, digest(1, 3).outputs);
+        assert_ne!(digest(1, 2).inputs, digest(4, 2).inputs);
+    }
+}

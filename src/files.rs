@@ -1,0 +1,67 @@
+//! Reading text as people save it, and writing files so that no reader sees half of one.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// Lets `write` fill a new file beside `path`, then renames it into place.
+pub fn write_atomically(
+    path: &Path,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    // `File::create_new` honours the umask, where a temporary file would be private.
+    let mut draft = tempfile::Builder::new()
+        .prefix(".ulpwise-")
+        .make_in(folder.unwrap_or(Path::new(".")), |path| File::create_new(path))?;
+    write(draft.as_file_mut())?;
+    draft.as_file().sync_data()?;
+    draft.persist(path)?;
+    Ok(())
+}
+
+/// Reads a text file of at most `max_bytes`, with line ends as `\n`.
+///
+/// A byte-order mark decides the encoding. Without one it is UTF-8 or, failing that, Windows-1252.
+pub fn read_text(path: &Path, max_bytes: u64) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(io::Error::other(format!("it is beyond the limit of {max_bytes} bytes")));
+    }
+    let is_utf8 = str::from_utf8(&bytes).is_ok();
+    let encoding = if is_utf8 { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
+    let (text, ..) = encoding.decode(&bytes);
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+    use std::io::Write;
+
+    #[rstest]
+    #[case(b"\xc3\xa9\n")]
+    #[case(b"\xef\xbb\xbf\xc3\xa9\r\n")]
+    #[case(b"\xff\xfe\xe9\0\r\0\n\0")]
+    #[case(b"\xe9\r")]
+    fn text_reads_the_same_however_it_was_saved(#[case] bytes: &[u8]) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        assert_eq!(read_text(file.path(), 8).unwrap(), "é\n");
+        assert!(read_text(file.path(), 1).unwrap_err().to_string().contains("limit"));
+    }
+
+    #[test]
+    fn a_failed_write_leaves_the_old_file_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("report");
+        write_atomically(&path, |file| file.write_all(b"old")).unwrap();
+        let half =
+            |file: &mut File| file.write_all(b"ne").and(Err(io::ErrorKind::StorageFull.into()));
+        assert!(write_atomically(&path, half).is_err());
+        assert_eq!(std::fs::read(&path).unwrap(), b"old");
+        assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
+    }
+}

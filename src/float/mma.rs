@@ -1,0 +1,1 @@
+//! Bit-exact models of matrix units.

@@ -1,0 +1,1 @@
+//! Double-double arithmetic, for references that must be wider than f64.

@@ -1,0 +1,1 @@
+//! Checks as `cargo test` tests.

@@ -1,0 +1,104 @@
+//! The judge of a whole case.
+
+use super::{contract, memory};
+use crate::call::{Case, Failure, Operation, Outcome, Witness};
+use crate::check::{Judgement, Notes, Seen, Verdict};
+use crate::policy::{Allowed, Policy};
+
+/// Judges the `outcomes` of a case, one for each step. A pure function.
+///
+/// The first failure decides. Otherwise a case with a declined step is declined, and one in which
+/// no step passes is inconclusive.
+///
+/// # Panics
+/// May panic if a call is not [valid](crate::call::Call::validate).
+pub fn judge(case: &Case, outcomes: &[Outcome], policy: &Policy) -> Judgement {
+    let mut notes = Notes::default();
+    let verdict = judge_steps(case, outcomes, policy, &mut notes);
+    Judgement { verdict, notes }
+}
+
+fn judge_steps(case: &Case, outcomes: &[Outcome], policy: &Policy, notes: &mut Notes) -> Verdict {
+    let (mut seen, mut verdicts) = (Vec::new(), Vec::new());
+    let mut tested = None;
+    for (number, (step, outcome)) in case.steps.iter().zip(outcomes).enumerate().skip(case.lead_in)
+    {
+        let (call, operation) = (&step.call, step.call.operation());
+        let verdict = match outcome {
+            Outcome::Declined(reason) => return Verdict::Declined(reason.clone()),
+            Outcome::Raised(words) => {
+                let message = format!("a valid call must not raise an error\n{}", words.trim_end());
+                Some(Failure::new("raised", message).witness(Witness::Returns).into())
+            }
+            Outcome::Malformed(what) => {
+                let shape = call.result_shape().unwrap_or_default();
+                let failure =
+                    Failure::new("wrong-dtype", "the result must be an array of the due dtype");
+                let failure = failure.values(format!("an array of shape {shape:?}"), what);
+                Some(failure.witness(Witness::Form { shape }).into())
+            }
+            Outcome::Done(output) => {
+                let variant = step.variant.as_deref().unwrap_or("default");
+                let allowed = operation.map_or(Allowed::default(), |operation| {
+                    policy.allowed(operation, call.dtype(), variant)
+                });
+                let this =
+                    Seen { step: number, call, output, allowed, tf32: case.tf32_after(number) };
+                seen.push(this);
+                // A seeding or a switch has no result, and so cannot make a case pass.
+                operation.filter(|_| call.dtype().is_some()).map(|operation| {
+                    let mut own = Notes::default();
+                    let verdict = judge_call(operation, &this, &mut own);
+                    if *tested.get_or_insert(operation) == operation {
+                        notes.traits.append(&mut own.traits);
+                        notes.metrics.append(&mut own.metrics);
+                    }
+                    verdict
+                })
+            }
+        };
+        if let Some(Verdict::Fail(mut failure)) = verdict {
+            failure.step = number;
+            return Verdict::Fail(failure);
+        }
+        verdicts.extend(verdict);
+    }
+    note_repeatability(&seen, notes);
+    for &operation in Operation::ALL {
+        if let Some(judge_sequence) = contract(operation).judge_sequence
+            && seen.iter().any(|step| step.call.operation() == Some(operation))
+            && let failed @ Verdict::Fail(_) = judge_sequence(&seen, notes)
+        {
+            return failed;
+        }
+    }
+    if verdicts.contains(&Verdict::Pass) {
+        return Verdict::Pass;
+    }
+    verdicts.into_iter().next().unwrap_or(Verdict::Inconclusive("no step returns anything".into()))
+}
+
+fn judge_call(operation: Operation, seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
+    let shared = memory::judge_form(seen.call, seen.output)
+        .and_then(|()| memory::judge_untouched(seen.call, seen.output));
+    match shared {
+        Ok(()) => (contract(operation).judge)(seen, notes),
+        Err(failure) => Verdict::Fail(failure),
+    }
+}
+
+/// Where a case makes one call twice in a row, notes whether the bits came out the same.
+fn note_repeatability(seen: &[Seen<'_>], notes: &mut Notes) {
+    for [first, second] in seen.array_windows() {
+        if !first.call.operands().is_empty() && first.call == second.call {
+            let bits = |seen: &Seen<'_>| match seen.call.result_shape() {
+                Some(_) => seen.output.result.as_ref().map(|result| result.bits()),
+                None => seen.output.operands.first().map(|dst| dst.bits()),
+            };
+            notes.behaviour(
+                "repeatability",
+                if bits(first) == bits(second) { "repeats" } else { "varies" },
+            );
+        }
+    }
+}

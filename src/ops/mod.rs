@@ -1,0 +1,70 @@
+//! The operations: for each, its families of cases, its reference, its judge and its shrink steps.
+
+mod argmax;
+mod atomics;
+mod expm;
+mod judge;
+mod matmul;
+mod memory;
+mod rng;
+mod shrink;
+#[cfg(test)]
+mod testing;
+
+pub use judge::judge;
+pub use shrink::{Candidate, smaller_cases};
+
+use crate::call::{Call, Operation, Support, Variant};
+use crate::check::{Check, Family, Notes, Profile, Seen, Tally, Verdict};
+
+/// All that the rest of the suite knows of an operation.
+struct Contract {
+    /// The families, those with exact cases first.
+    families: &'static [&'static [Family]],
+    /// Judges one call, whose form, guards and inputs have been found in order.
+    judge: fn(&Seen<'_>, &mut Notes) -> Verdict,
+    /// Judges rules that span calls, if the operation has any. It sees every judged step.
+    judge_sequence: Option<fn(&[Seen<'_>], &mut Notes) -> Verdict>,
+    /// Strictly simpler calls, the boldest first.
+    smaller: for<'a> fn(&'a Call, &'a Support) -> Vec<Candidate<'a, Call>>,
+    /// What a reader should know about a check that passed, if anything.
+    remark: Option<fn(&Check, &Tally) -> Option<String>>,
+}
+
+fn contract(operation: Operation) -> &'static Contract {
+    match operation {
+        Operation::Argmax | Operation::Argmin => &argmax::CONTRACT,
+        Operation::Atomics => &atomics::CONTRACT,
+        Operation::Matmul => &matmul::CONTRACT,
+        Operation::Expm => &expm::CONTRACT,
+        Operation::Rng => &rng::CONTRACT,
+    }
+}
+
+/// The checks that `variants` get under `profile`, in the order in which they run.
+pub fn checks(variants: &[Variant], profile: Profile) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for &operation in Operation::ALL {
+        let families = contract(operation).families.iter().copied().flatten();
+        for family in families.filter(|family| family.operations.contains(&operation)) {
+            for &mode in family.modes {
+                let takers = variants.iter().filter(|variant| {
+                    variant.operation == operation
+                        && variant.support.dtypes.contains(&mode.dtype)
+                        && family.count(variant.support.pace, profile) > 0
+                });
+                checks.extend(takers.map(|variant| Check {
+                    family,
+                    mode,
+                    variant: variant.clone(),
+                }));
+            }
+        }
+    }
+    checks
+}
+
+/// What a reader should know about a check that passed, such as that TF32 never engaged.
+pub fn remark(check: &Check, tally: &Tally) -> Option<String> {
+    contract(check.variant.operation).remark.and_then(|remark| remark(check, tally))
+}

@@ -1,0 +1,153 @@
+//! Documented departures from the default contracts. They name behaviours, never numbers.
+
+use crate::call::{Description, Operation};
+use crate::tensor::DType;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+/// Something that the default contracts forbid and a subject may document.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Behaviour {
+    /// Subnormal operands and results may become zero. The kept answer stays right too.
+    FlushesSubnormals,
+    /// Where an index reduction meets a NaN, any index in range is right.
+    NanOrderUnspecified,
+    /// Any index of a tied extreme is right, not only the lowest.
+    AnyTiedIndex,
+    /// An add may change the payload of a NaN in a neighbouring cell.
+    RewritesNanPayloads,
+    /// Partial sums of an f16 or bf16 product may be rounded to the inputs' dtype.
+    NarrowSplitK,
+    /// The TF32 switch applies to the products inside matrix_exp.
+    Tf32InMatrixExp,
+    /// matrix_exp may return NaN where the input's norm needs more than 16 squarings.
+    LimitedSquarings,
+    /// `uniform` may return 1.
+    UniformIncludesOne,
+    /// Only the low 32 bits of a seed count.
+    ShortSeeds,
+    /// `randint` may carry the bias of reducing one 64-bit draw modulo its limit.
+    ModuloBias,
+}
+
+/// One declared behaviour, where it applies, and why. An empty list stands for all.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Departure {
+    /// What the subject does.
+    pub behaviour: Behaviour,
+    /// Where that is documented. Reports show it.
+    pub reason: String,
+    /// Globs over the subject's name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subjects: Vec<String>,
+    /// Globs over the device (`cuda:0`, `cpu`) or its architecture (`gfx90a`).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<String>,
+    /// The operations.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub operations: Vec<Operation>,
+    /// The dtypes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dtypes: Vec<DType>,
+    /// Globs over the variant's name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<String>,
+}
+
+/// The default contracts, less these departures.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    /// What has been declared.
+    pub departures: Vec<Departure>,
+}
+
+/// The behaviours that are allowed for one call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Allowed(u32);
+
+impl Allowed {
+    /// Whether `behaviour` is allowed.
+    pub fn has(self, behaviour: Behaviour) -> bool {
+        self.0 >> behaviour as u32 & 1 == 1
+    }
+}
+
+impl FromIterator<Behaviour> for Allowed {
+    fn from_iter<I: IntoIterator<Item = Behaviour>>(behaviours: I) -> Self {
+        Self(behaviours.into_iter().fold(0, |set, behaviour| set | 1 << behaviour as u32))
+    }
+}
+
+fn covers(globs: &[String], names: &[&str]) -> bool {
+    let matches = |glob: &String| names.iter().any(|name| WildMatch::new(glob).matches(name));
+    globs.is_empty() || globs.iter().any(matches)
+}
+
+impl Policy {
+    /// A policy that allows `behaviours` everywhere, for one `reason`.
+    pub fn allowing(behaviours: &[Behaviour], reason: &str) -> Self {
+        let everywhere = |&behaviour| Departure {
+            behaviour,
+            reason: reason.into(),
+            subjects: Vec::new(),
+            devices: Vec::new(),
+            operations: Vec::new(),
+            dtypes: Vec::new(),
+            variants: Vec::new(),
+        };
+        Self { departures: behaviours.iter().map(everywhere).collect() }
+    }
+
+    /// Keeps the departures that apply to this subject on this device.
+    pub fn narrowed_to(mut self, subject: &Description) -> Self {
+        let device = subject.device.as_str();
+        let kind = device.split(':').next().unwrap_or(device);
+        self.departures.retain(|departure| {
+            covers(&departure.subjects, &[&subject.subject])
+                && covers(&departure.devices, &[device, kind, &subject.architecture])
+        });
+        self
+    }
+
+    /// What is allowed for a call. A seeding has no dtype, and takes the departures of all.
+    pub fn allowed(&self, operation: Operation, dtype: Option<DType>, variant: &str) -> Allowed {
+        let applies = |departure: &&Departure| {
+            let Departure { operations, dtypes, variants, .. } = departure;
+            (operations.is_empty() || operations.contains(&operation))
+                && (dtypes.is_empty() || dtype.is_none_or(|dtype| dtypes.contains(&dtype)))
+                && covers(variants, &[variant])
+        };
+        self.departures.iter().filter(applies).map(|departure| departure.behaviour).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_departure_applies_only_where_it_is_declared() {
+        let mut policy = Policy::allowing(&[Behaviour::FlushesSubnormals], "documented");
+        let departure = &mut policy.departures[0];
+        departure.devices = vec!["gfx90?".into()];
+        departure.operations = vec![Operation::Matmul];
+        departure.dtypes = vec![DType::F16];
+        departure.variants = vec!["mma*".into()];
+        let flushes = |architecture: &str, operation, dtype, variant| {
+            let subject = Description { architecture: architecture.into(), ..Default::default() };
+            let allowed =
+                policy.clone().narrowed_to(&subject).allowed(operation, Some(dtype), variant);
+            assert!(!allowed.has(Behaviour::AnyTiedIndex));
+            allowed.has(Behaviour::FlushesSubnormals)
+        };
+        assert!(flushes("gfx90a", Operation::Matmul, DType::F16, "mma-split"));
+        assert!(!flushes("gfx942", Operation::Matmul, DType::F16, "mma"));
+        assert!(!flushes("gfx90a", Operation::Atomics, DType::F16, "mma"));
+        assert!(!flushes("gfx90a", Operation::Matmul, DType::F32, "mma"));
+        assert!(!flushes("gfx90a", Operation::Matmul, DType::F16, "tiled"));
+    }
+}

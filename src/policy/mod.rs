@@ -1,0 +1,13 @@
+//! Every tolerance, with its derivation, and the departures that a policy file may declare.
+//!
+//! Index reductions have no module here: they are exact.
+
+pub mod atomics;
+mod departure;
+pub mod expm;
+mod file;
+pub mod matmul;
+pub mod rng;
+
+pub use departure::{Allowed, Behaviour, Departure, Policy};
+pub use file::PolicyError;

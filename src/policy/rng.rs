@@ -1,0 +1,1 @@
+//! The tolerances of rng.

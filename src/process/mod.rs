@@ -1,0 +1,118 @@
+//! Child processes: start, time limit, clean-up.
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use std::io::{self, Read};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+/// A child in a process group of its own. Dropping it ends the child and all that it started.
+#[derive(Debug)]
+pub struct Group {
+    /// The group's leader, for its pipes. Reap it through [`Group::end`] only.
+    pub child: Child,
+    status: Option<ExitStatus>,
+}
+
+impl Group {
+    /// Starts `command`. Ctrl-C at a terminal does not reach it: its owner decides what happens.
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        Ok(Self { child: command.process_group(0).spawn()?, status: None })
+    }
+
+    /// Kills whatever is left of the group, and says how its leader ended.
+    pub fn end(&mut self) -> io::Result<ExitStatus> {
+        if let Some(status) = self.status {
+            return Ok(status);
+        }
+        // The leader is not reaped yet, so its id cannot have passed to another group.
+        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        Ok(*self.status.insert(self.child.wait()?))
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = self.end();
+    }
+}
+
+/// Runs `command` with no input and collects its output; past `limit` it is killed, and the
+/// error's kind is `TimedOut`. It stays in this process's group, and so ends with a worker.
+pub fn output_within(command: &mut Command, limit: Duration) -> io::Result<Output> {
+    let mut child =
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (stdout, stderr) = (collect(child.stdout.take()), collect(child.stderr.take()));
+    let start = std::time::Instant::now();
+    let left = || limit.saturating_sub(start.elapsed());
+    if let (Ok(stdout), Ok(stderr)) = (stdout.recv_timeout(left()), stderr.recv_timeout(left())) {
+        while !left().is_zero() {
+            match child.try_wait()? {
+                Some(status) => return Ok(Output { status, stdout, stderr }),
+                None => std::thread::sleep(Duration::from_millis(1)),
+            }
+        }
+    }
+    child.kill()?;
+    child.wait()?;
+    Err(io::Error::new(io::ErrorKind::TimedOut, format!("it did not end within {limit:?}")))
+}
+
+fn collect(pipe: Option<impl Read + Send + 'static>) -> mpsc::Receiver<Vec<u8>> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut bytes = Vec::new();
+        let _ = pipe.map(|mut pipe| pipe.read_to_end(&mut bytes));
+        let _ = sender.send(bytes);
+    });
+    receiver
+}
+
+/// How a process ended, for a sentence: "was killed by SIGSEGV", "exited with status 3".
+pub fn describe_exit(status: ExitStatus) -> String {
+    match (status.code(), status.signal()) {
+        (Some(code), _) => format!("exited with status {code}"),
+        (None, Some(signal)) => match signal_hook::low_level::signal_name(signal) {
+            Some(name) => format!("was killed by {name}"),
+            None => format!("was killed by signal {signal}"),
+        },
+        (None, None) => "ended".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        command
+    }
+
+    #[test]
+    fn output_and_status_come_back() {
+        let output =
+            output_within(&mut shell("echo a; echo b >&2; exit 3"), Duration::from_secs(60));
+        let output = output.unwrap();
+        assert_eq!((&output.stdout[..], &output.stderr[..]), (&b"a\n"[..], &b"b\n"[..]));
+        assert_eq!(describe_exit(output.status), "exited with status 3");
+    }
+
+    #[test]
+    fn a_command_that_hangs_times_out() {
+        let error = output_within(&mut shell("exec sleep 600"), Duration::from_millis(50));
+        assert_eq!(error.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    }
+
+    #[test]
+    fn ending_a_group_ends_grandchildren() {
+        let mut group =
+            Group::spawn(shell("sleep 600 & echo; wait").stdout(Stdio::piped())).unwrap();
+        let mut pipe = group.child.stdout.take().unwrap();
+        pipe.read_exact(&mut [0]).unwrap();
+        assert_eq!(describe_exit(group.end().unwrap()), "was killed by SIGKILL");
+        assert_eq!(pipe.read_to_end(&mut Vec::new()).unwrap(), 0, "the grandchild held this pipe");
+    }
+}

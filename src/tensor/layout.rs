@@ -1,0 +1,110 @@
+//! Where each element of a view lies in its buffer.
+
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// The most dimensions that a tensor may have.
+pub const MAX_RANK: usize = 4;
+/// The most elements that a view may have. Strides of 0 let a small file claim any number.
+pub const MAX_ELEMENTS: usize = 1 << 28;
+
+/// A shape with strides and an offset, all counted in elements.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Layout {
+    /// The extent of each dimension.
+    pub shape: Vec<usize>,
+    /// The cells between neighbours along each dimension. May be negative or zero.
+    pub strides: Vec<isize>,
+    /// The cell of the element whose indices are all 0.
+    pub offset: usize,
+}
+
+impl Layout {
+    /// The dense row-major layout of `shape`, starting at cell 0.
+    pub fn row_major(shape: &[usize]) -> Self {
+        let mut strides = vec![1_isize; shape.len()];
+        for dim in (1..shape.len()).rev() {
+            strides[dim - 1] = strides[dim].saturating_mul(shape[dim].max(1) as isize);
+        }
+        Self { shape: shape.to_vec(), strides, offset: 0 }
+    }
+
+    /// The number of elements.
+    pub fn elements(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The cell of the element at `index`.
+    #[inline]
+    pub fn cell(&self, index: &[usize]) -> usize {
+        let distance: isize = index.iter().zip(&self.strides).map(|(&i, s)| i as isize * s).sum();
+        self.offset.wrapping_add_signed(distance)
+    }
+
+    /// The indices of the element at `position` in logical row-major order.
+    pub fn index(&self, mut position: usize) -> Vec<usize> {
+        let mut index = vec![0; self.shape.len()];
+        for (slot, &extent) in index.iter_mut().zip(&self.shape).rev() {
+            *slot = position % extent.max(1);
+            position /= extent.max(1);
+        }
+        index
+    }
+
+    /// Calls `visit` with each element's cell, in logical row-major order.
+    #[inline]
+    pub fn for_each_cell(&self, mut visit: impl FnMut(usize)) {
+        let (mut extents, mut strides) = ([1; MAX_RANK], [0; MAX_RANK]);
+        let first = MAX_RANK - self.shape.len();
+        extents[first..].copy_from_slice(&self.shape);
+        strides[first..].copy_from_slice(&self.strides);
+        let advance = |cell: usize, dim: usize, steps: usize| {
+            cell.wrapping_add_signed(steps as isize * strides[dim])
+        };
+        for i in 0..extents[0] {
+            for j in 0..extents[1] {
+                for k in 0..extents[2] {
+                    let row = advance(advance(advance(self.offset, 0, i), 1, j), 2, k);
+                    (0..extents[3]).for_each(|l| visit(advance(row, 3, l)));
+                }
+            }
+        }
+    }
+
+    /// The cells from the lowest that the view uses to the highest.
+    ///
+    /// `None` if one of them would lie before cell 0 or beyond any buffer.
+    pub fn span(&self) -> Option<Range<usize>> {
+        let (mut lowest, mut highest) = (self.offset, self.offset);
+        for (&extent, &stride) in self.shape.iter().zip(&self.strides) {
+            let reach = extent.saturating_sub(1).checked_mul(stride.unsigned_abs())?;
+            if stride < 0 {
+                lowest = lowest.checked_sub(reach)?;
+            } else {
+                highest = highest.checked_add(reach)?;
+            }
+        }
+        let end = if self.shape.contains(&0) { lowest } else { highest.checked_add(1)? };
+        Some(lowest..end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cells_follow_strides_in_logical_order() {
+        let layout = Layout { shape: vec![2, 3], strides: vec![1, -4], offset: 9 };
+        let mut cells = Vec::new();
+        layout.for_each_cell(|cell| cells.push(cell));
+        assert_eq!(cells, [9, 5, 1, 10, 6, 2]);
+        assert_eq!(layout.cell(&layout.index(4)), 6);
+        assert_eq!(layout.span(), Some(1..11));
+    }
+
+    #[test]
+    fn a_view_that_starts_before_its_buffer_has_no_span() {
+        assert_eq!(Layout { shape: vec![3], strides: vec![-1], offset: 1 }.span(), None);
+    }
+}

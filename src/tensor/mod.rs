@@ -1,0 +1,11 @@
+//! Tensors as devices see them: raw bits in a buffer, with strides, an offset and guard cells.
+
+mod arrangement;
+mod dtype;
+mod layout;
+mod strided;
+
+pub use arrangement::{Arrangement, GUARD_CELLS, LayoutKind};
+pub use dtype::DType;
+pub use layout::{Layout, MAX_ELEMENTS, MAX_RANK};
+pub use strided::{Tensor, TensorError};

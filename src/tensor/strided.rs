@@ -1,0 +1,330 @@
+//! A view into a buffer of raw bits.
+
+use super::{Arrangement, DType, GUARD_CELLS, Layout, MAX_ELEMENTS, MAX_RANK};
+use std::sync::Arc;
+
+/// Why a buffer and a layout do not make a tensor.
+#[derive(Debug, thiserror::Error)]
+pub enum TensorError {
+    /// Too many dimensions, or not one stride for each.
+    #[error(
+        "a tensor has {0} extents and {1} strides; it needs as many of each, {MAX_RANK} at most"
+    )]
+    Rank(usize, usize),
+    /// More elements than [`MAX_ELEMENTS`].
+    #[error("a tensor of shape {0:?} is beyond the limit of {MAX_ELEMENTS} elements")]
+    TooLarge(Vec<usize>),
+    /// The view reaches outside the buffer.
+    #[error(
+        "shape {:?} with strides {:?} at offset {} leaves its buffer of {cells} cells",
+        layout.shape, layout.strides, layout.offset
+    )]
+    OutOfBounds {
+        /// The view.
+        layout: Layout,
+        /// The buffer's length.
+        cells: usize,
+    },
+    /// The buffer ends inside an element.
+    #[error("a buffer of {0} bytes holds no whole number of {1} elements")]
+    PartialElement(usize, DType),
+}
+
+/// A strided view of a shared, immutable buffer. Cells outside the view are its guards.
+///
+/// ```
+/// use ulpwise::tensor::{DType, Tensor};
+///
+/// let x = Tensor::from_values(DType::F16, &[2, 2], &[1.0, 2.0, 3.0, 4.0]);
+/// assert_eq!(x.select(1, &[1]).values(), [2.0, 4.0]);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Tensor {
+    dtype: DType,
+    layout: Layout,
+    buffer: Arc<Vec<u8>>,
+}
+
+/// Runs `$body` with `$size` as a constant, so that copies of elements compile to plain moves.
+macro_rules! with_element_size {
+    ($dtype:expr, $size:ident => $body:expr) => {
+        match $dtype.size() {
+            2 => {
+                const $size: usize = 2;
+                $body
+            }
+            4 => {
+                const $size: usize = 4;
+                $body
+            }
+            _ => {
+                const $size: usize = 8;
+                $body
+            }
+        }
+    };
+}
+
+#[inline]
+fn load<const SIZE: usize>(buffer: &[u8], cell: usize) -> u64 {
+    let mut bytes = [0; 8];
+    bytes[..SIZE].copy_from_slice(&buffer[cell * SIZE..][..SIZE]);
+    u64::from_le_bytes(bytes)
+}
+
+#[inline]
+fn store<const SIZE: usize>(buffer: &mut [u8], cell: usize, bits: u64) {
+    buffer[cell * SIZE..][..SIZE].copy_from_slice(&bits.to_le_bytes()[..SIZE]);
+}
+
+impl Tensor {
+    /// A view of the little-endian `buffer`, checked to stay inside it.
+    pub fn new(dtype: DType, layout: Layout, buffer: Vec<u8>) -> Result<Self, TensorError> {
+        let Layout { shape, strides, .. } = &layout;
+        if shape.len() != strides.len() || shape.len() > MAX_RANK {
+            return Err(TensorError::Rank(shape.len(), strides.len()));
+        }
+        let elements =
+            shape.iter().try_fold(1_usize, |all, &extent| all.checked_mul(extent.max(1)));
+        if elements.is_none_or(|elements| elements > MAX_ELEMENTS) {
+            return Err(TensorError::TooLarge(layout.shape));
+        }
+        if !buffer.len().is_multiple_of(dtype.size()) {
+            return Err(TensorError::PartialElement(buffer.len(), dtype));
+        }
+        let cells = buffer.len() / dtype.size();
+        // An extent of 1 hides its stride from the span, and shrinking would allocate by it.
+        let wild_stride = strides.iter().any(|stride| stride.unsigned_abs() > MAX_ELEMENTS);
+        if wild_stride || layout.span().is_none_or(|span| span.end > cells) {
+            return Err(TensorError::OutOfBounds { layout, cells });
+        }
+        Ok(Self { dtype, layout, buffer: Arc::new(buffer) })
+    }
+
+    /// Lays `bits`, given in logical row-major order, out among cells that repeat `guards`.
+    ///
+    /// Along a broadcast dimension the last element wins.
+    ///
+    /// # Panics
+    /// If `bits` does not hold one element for each index of `shape`, or `guards` is empty.
+    pub fn arranged(
+        dtype: DType,
+        shape: &[usize],
+        arrangement: &Arrangement,
+        bits: &[u64],
+        guards: &[u64],
+    ) -> Self {
+        let (layout, cells) = arrangement.lay_out(shape);
+        let pattern: Vec<u8> = guards
+            .iter()
+            .flat_map(|bits| bits.to_le_bytes().into_iter().take(dtype.size()))
+            .collect();
+        let mut buffer = pattern.repeat(cells.div_ceil(guards.len()));
+        buffer.truncate(cells * dtype.size());
+        Self { dtype, layout, buffer: Arc::new(buffer) }.overwritten(bits)
+    }
+
+    /// A row-major tensor of `bits`, between finite guards.
+    pub fn from_bits(dtype: DType, shape: &[usize], bits: &[u64]) -> Self {
+        let arrangement = Arrangement::row_major(shape.len());
+        Self::arranged(dtype, shape, &arrangement, bits, &Self::finite_guards(dtype))
+    }
+
+    /// A row-major tensor of `values`, each rounded to `dtype`, between finite guards.
+    pub fn from_values(dtype: DType, shape: &[usize], values: &[f64]) -> Self {
+        let bits: Vec<u64> = values.iter().map(|&value| dtype.encode(value)).collect();
+        Self::from_bits(dtype, shape, &bits)
+    }
+
+    /// Ordinary values of both signs, for guards that belong to no special class.
+    pub fn finite_guards(dtype: DType) -> Vec<u64> {
+        [101.0, -103.0, 107.0].map(|value| dtype.encode(value)).to_vec()
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Shape, strides and offset.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The extent of each dimension.
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    /// The number of elements in the view.
+    pub fn elements(&self) -> usize {
+        self.layout.elements()
+    }
+
+    /// The whole buffer, guards included, little-endian.
+    pub fn buffer(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    /// The number of cells in the buffer, guards included.
+    pub fn cells(&self) -> usize {
+        self.buffer.len() / self.dtype.size()
+    }
+
+    /// The bits in one cell of the buffer.
+    #[inline]
+    pub fn cell_bits(&self, cell: usize) -> u64 {
+        with_element_size!(self.dtype, SIZE => load::<SIZE>(&self.buffer, cell))
+    }
+
+    /// `convert` of each element's bits, in logical row-major order.
+    #[inline]
+    pub fn map_bits<T>(&self, mut convert: impl FnMut(u64) -> T) -> Vec<T> {
+        let mut all = Vec::with_capacity(self.elements());
+        with_element_size!(self.dtype, SIZE => {
+            self.layout.for_each_cell(|cell| all.push(convert(load::<SIZE>(&self.buffer, cell))))
+        });
+        all
+    }
+
+    /// Each element's bits, in logical row-major order.
+    pub fn bits(&self) -> Vec<u64> {
+        self.map_bits(|bits| bits)
+    }
+
+    /// Each element's value, in logical row-major order.
+    pub fn values(&self) -> Vec<f64> {
+        match self.dtype {
+            DType::F32 => self.map_bits(|bits| f32::from_bits(bits as u32).into()),
+            DType::F64 => self.map_bits(f64::from_bits),
+            dtype => self.map_bits(|bits| dtype.decode(bits)),
+        }
+    }
+
+    /// The same view of `buffer`, as a subject left it. Shares the old one if nothing changed.
+    ///
+    /// # Panics
+    /// If the buffers differ in length.
+    pub fn with_buffer(&self, buffer: &[u8]) -> Self {
+        assert_eq!(buffer.len(), self.buffer.len(), "a buffer keeps its length");
+        let unchanged = buffer == self.buffer();
+        let buffer = if unchanged { self.buffer.clone() } else { Arc::new(buffer.to_vec()) };
+        Self { dtype: self.dtype, layout: self.layout.clone(), buffer }
+    }
+
+    /// The same layout and guards, with other elements.
+    ///
+    /// # Panics
+    /// If `bits` does not hold one element for each index.
+    pub fn with_bits(&self, bits: &[u64]) -> Self {
+        self.clone().overwritten(bits)
+    }
+
+    fn overwritten(mut self, bits: &[u64]) -> Self {
+        assert_eq!(bits.len(), self.elements(), "one element for each index");
+        let buffer = Arc::make_mut(&mut self.buffer).as_mut_slice();
+        let mut next = 0;
+        with_element_size!(self.dtype, SIZE => self.layout.for_each_cell(|cell| {
+            store::<SIZE>(buffer, cell, bits[next]);
+            next += 1;
+        }));
+        self
+    }
+
+    /// A tensor with this one's dtype and kind of guards, and everything else as given.
+    pub fn rebuilt(&self, shape: &[usize], arrangement: &Arrangement, bits: &[u64]) -> Self {
+        let leading = self.layout.span().map_or(0, |span| span.start.min(GUARD_CELLS));
+        let guards = match leading {
+            0 => Self::finite_guards(self.dtype),
+            _ => (0..leading).map(|cell| self.cell_bits(cell)).collect(),
+        };
+        Self::arranged(self.dtype, shape, arrangement, bits, &guards)
+    }
+
+    /// Only the indices `kept` along `axis`, in the same kind of layout.
+    pub fn select(&self, axis: usize, kept: &[usize]) -> Self {
+        let (bits, mut shape) = (self.bits(), self.shape().to_vec());
+        let inner: usize = shape[axis + 1..].iter().product();
+        let mut selected = Vec::new();
+        for slab in bits.chunks((inner * shape[axis]).max(1)) {
+            kept.iter().for_each(|index| selected.extend(&slab[index * inner..][..inner]));
+        }
+        shape[axis] = kept.len();
+        self.rebuilt(&shape, &Arrangement::of(&self.layout), &selected)
+    }
+
+    /// The tensor without `axis`.
+    ///
+    /// # Panics
+    /// If that axis has more elements than one.
+    pub fn squeeze(&self, axis: usize) -> Self {
+        let mut shape = self.shape().to_vec();
+        shape.remove(axis);
+        self.rebuilt(&shape, &Arrangement::of(&self.layout).without(axis), &self.bits())
+    }
+
+    /// The cells whose bits differ in `after`, which is the same view at a later time.
+    pub fn changed_cells(&self, after: &Self) -> Vec<usize> {
+        if Arc::ptr_eq(&self.buffer, &after.buffer) {
+            return Vec::new();
+        }
+        let cells = 0..self.cells().min(after.cells());
+        cells.filter(|&cell| self.cell_bits(cell) != after.cell_bits(cell)).collect()
+    }
+
+    /// The guard cells among [`Self::changed_cells`].
+    pub fn changed_guards(&self, after: &Self) -> Vec<usize> {
+        let restored = after.with_bits(&self.bits());
+        if restored.buffer == self.buffer { Vec::new() } else { self.changed_cells(&restored) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    fn transposed() -> Tensor {
+        let recipe = Arrangement { order: vec![1, 0], offset: 1, ..Arrangement::row_major(2) };
+        Tensor::arranged(DType::I32, &[2, 3], &recipe, &[1, 2, 3, 4, 5, 6], &[9])
+    }
+
+    #[test]
+    fn selecting_keeps_the_kind_of_layout_and_the_guards() {
+        let narrow = transposed().select(1, &[0, 2]);
+        assert_eq!(narrow.bits(), [1, 3, 4, 6]);
+        assert_eq!(narrow.layout().strides, [1, 2]);
+        assert_eq!((narrow.layout().offset, narrow.cell_bits(GUARD_CELLS)), (GUARD_CELLS + 1, 9));
+        assert_eq!(narrow.select(0, &[1]).squeeze(0).bits(), [4, 6]);
+    }
+
+    #[test]
+    fn guards_are_told_from_elements() {
+        let before = transposed();
+        let mut buffer = before.buffer().to_vec();
+        buffer[4 * GUARD_CELLS] ^= 1;
+        buffer[4 * (GUARD_CELLS + 1)] ^= 1;
+        let after = before.with_buffer(&buffer);
+        assert_eq!(before.changed_cells(&after), [GUARD_CELLS, GUARD_CELLS + 1]);
+        assert_eq!(before.changed_guards(&after), [GUARD_CELLS]);
+    }
+
+    #[rstest]
+    #[case(&[5], &[1], 0, "leaves its buffer")]
+    #[case(&[2], &[-1], 0, "leaves its buffer")]
+    #[case(&[3], &[isize::MAX], 0, "leaves its buffer")]
+    #[case(&[1], &[1], usize::MAX, "leaves its buffer")]
+    #[case(&[1 << 20, 1 << 20], &[0, 0], 0, "beyond the limit")]
+    #[case(&[usize::MAX, 0], &[0, 0], 0, "beyond the limit")]
+    #[case(&[1, 1], &[1], 0, "2 extents and 1 strides")]
+    fn bad_views_are_refused(
+        #[case] shape: &[usize],
+        #[case] strides: &[isize],
+        #[case] offset: usize,
+        #[case] message: &str,
+    ) {
+        let layout = Layout { shape: shape.to_vec(), strides: strides.to_vec(), offset };
+        let error = Tensor::new(DType::F32, layout, vec![0; 16]).unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+}

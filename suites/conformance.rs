@@ -1,0 +1,3 @@
+//! Every check, as a named test on the best device present.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The kernels, compiled by the real vendor compilers.

@@ -1,0 +1,1 @@
+//! Python subjects, through the command line.
