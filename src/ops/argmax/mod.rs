@@ -1,12 +1,50 @@
-//! The contract of argmax.
+//! The contract of argmax and argmin.
+//!
+//! A *lane* is the run of elements that one index of the result stands for.
+
+mod cases;
+mod geometry;
+mod judge;
+mod lanes;
+mod reference;
+mod shrink;
+#[cfg(test)]
+mod tests;
 
 use super::Contract;
-use crate::check::Verdict;
 
 pub(super) const CONTRACT: Contract = Contract {
-    families: &[],
-    judge: |_, _| Verdict::Inconclusive("no rule is written for this operation".into()),
+    families: &[cases::FAMILIES],
+    judge: judge::judge,
     judge_sequence: None,
-    smaller: |_, _| Vec::new(),
+    smaller: shrink::smaller,
     remark: None,
 };
+
+/// A tensor in logical row-major order, seen as `[outer, length, inner]` and reduced along `length`.
+#[derive(Clone, Copy, Debug)]
+struct Split {
+    outer: usize,
+    length: usize,
+    inner: usize,
+}
+
+impl Split {
+    fn new(shape: &[usize], axis: Option<usize>) -> Self {
+        let reduced = axis.map_or(0..shape.len(), |axis| axis..axis + 1);
+        Self {
+            outer: shape[..reduced.start].iter().product(),
+            inner: shape[reduced.end..].iter().product(),
+            length: shape[reduced].iter().product(),
+        }
+    }
+
+    fn lanes(self) -> usize {
+        self.outer * self.inner
+    }
+
+    /// The position in the tensor of element `index` of `lane`.
+    fn position(self, lane: usize, index: usize) -> usize {
+        (lane / self.inner * self.length + index) * self.inner + lane % self.inner
+    }
+}

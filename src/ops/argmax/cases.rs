@@ -1,0 +1,241 @@
+//! The families of argmax and argmin.
+
+use super::geometry::{Geometry, extreme};
+use super::lanes::{Painter, Scale};
+use crate::call::{Call, Mode, Operation, Support};
+use crate::check::{Counts, Draw, Family, Profile};
+use rand::RngExt;
+
+const UNIQUE: Family = Family {
+    name: "unique",
+    about: "One extreme in each lane, among values from all of the dtype, often all of one sign.",
+    operations: &[Operation::Argmax, Operation::Argmin],
+    modes: &[Mode::F16, Mode::BF16, Mode::F32, Mode::F64, Mode::I32, Mode::I64],
+    profile: Profile::Quick,
+    cases: Counts { batched: 800, per_call: 360, simulated: 32 },
+    needs: Family::NO_NEEDS,
+    generate: |draw| untied(draw, |painter, lane| painter.unique(lane), Guards::Finite),
+};
+
+pub(super) const FAMILIES: &[Family] = &[
+    UNIQUE,
+    Family {
+        name: "close",
+        about: "Values that differ only in their low bits, which a narrower comparison confuses.",
+        cases: Counts { batched: 400, per_call: 160, simulated: 10 },
+        generate: |draw| untied(draw, |painter, lane| painter.close(lane), Guards::Finite),
+        ..UNIQUE
+    },
+    Family {
+        name: "ties",
+        about: "Equal extremes in one thread, and across lanes, waves, blocks and loop iterations.",
+        cases: Counts { batched: 1000, per_call: 480, simulated: 64 },
+        generate: |draw| tied(draw, |painter, lane| painter.ties(lane), Guards::Finite),
+        ..UNIQUE
+    },
+    Family {
+        name: "limits",
+        about: "Lanes full of the lowest or highest value, which reductions start from and pad with.",
+        cases: Counts { batched: 200, per_call: 80, simulated: 10 },
+        generate: |draw| tied(draw, |painter, lane| painter.limits(lane), Guards::Finite),
+        ..UNIQUE
+    },
+    Family {
+        name: "nans",
+        about: "One NaN or several, of either sign and any payload, anywhere in a lane.",
+        modes: Mode::FLOATS,
+        cases: Counts { batched: 500, per_call: 240, simulated: 20 },
+        generate: |draw| untied(draw, |painter, lane| painter.nans(lane), Guards::Nans),
+        ..UNIQUE
+    },
+    Family {
+        name: "infinities",
+        about: "An infinity that beats the largest finite value, and infinities that lose to any.",
+        modes: Mode::FLOATS,
+        cases: Counts { batched: 200, per_call: 80, simulated: 10 },
+        generate: |draw| untied(draw, |painter, lane| painter.infinities(lane), Guards::Infinite),
+        ..UNIQUE
+    },
+    Family {
+        name: "subnormals",
+        about: "Subnormals of both signs, which tie with zero once they are flushed.",
+        modes: Mode::FLOATS,
+        cases: Counts { batched: 200, per_call: 80, simulated: 10 },
+        generate: |draw| untied(draw, |painter, lane| painter.subnormals(lane), Guards::Finite),
+        ..UNIQUE
+    },
+    Family {
+        name: "signed-zeros",
+        about: "-0 and +0 as equal extremes, which a comparison of bits tells apart.",
+        modes: Mode::FLOATS,
+        cases: Counts { batched: 300, per_call: 120, simulated: 12 },
+        generate: |draw| tied(draw, |painter, lane| painter.signed_zeros(lane), Guards::Zeros),
+        ..UNIQUE
+    },
+    Family {
+        name: "mixed",
+        about: "All classes of values in one lane, for faults such as a NaN read as an infinity.",
+        modes: Mode::FLOATS,
+        cases: Counts { batched: 200, per_call: 100, simulated: 8 },
+        generate: |draw| tied(draw, |painter, lane| painter.mixed(lane), Guards::Nans),
+        ..UNIQUE
+    },
+    Family {
+        name: "repeated",
+        about: "One call twice, then the same shape with other values, which shows stale results.",
+        cases: Counts { batched: 40, per_call: 24, simulated: 3 },
+        generate: repeated,
+        ..UNIQUE
+    },
+    Family {
+        name: "empty",
+        about: "Tensors in which an axis other than the reduced one is empty.",
+        cases: Counts { batched: 24, per_call: 12, simulated: 4 },
+        needs: |support, mode| {
+            takes_matrices(support).and_then(|()| affords_own_shapes(support, mode, Mode::F32))
+        },
+        generate: |draw| {
+            let geometry = Geometry::empty(draw);
+            vec![painted(draw, &geometry, |_, _| {}, Guards::Finite)]
+        },
+        ..UNIQUE
+    },
+    Family {
+        name: "long",
+        about: "Lanes whose extreme lies beyond index 65536, where narrow index types wrap or round.",
+        cases: Counts { batched: 8, per_call: 8, simulated: 1 },
+        needs: |support, mode| takes_long_lanes(support, mode, 16),
+        generate: |draw| long(draw, 16),
+        ..UNIQUE
+    },
+    Family {
+        name: "duplicates",
+        about: "Large matrices of a few small integers, 1028 by 1028 of 0 to 7 among them.",
+        cases: Counts { batched: 7, per_call: 5, simulated: 3 },
+        needs: |support, mode| affords_own_shapes(support, mode, Mode::I64),
+        generate: duplicates,
+        ..UNIQUE
+    },
+    Family {
+        name: "huge",
+        about: "Lanes whose extreme lies beyond index 2^24, where an f32 no longer holds an index.",
+        modes: &[Mode::F16, Mode::F32, Mode::I64],
+        profile: Profile::Full,
+        cases: Counts { batched: 3, per_call: 3, simulated: 0 },
+        needs: |support, mode| takes_long_lanes(support, mode, 24),
+        generate: |draw| long(draw, 24),
+        ..UNIQUE
+    },
+];
+
+fn takes_matrices(support: &Support) -> Result<(), String> {
+    let takes = support.ranks.iter().any(|&rank| rank > 1);
+    takes.then_some(()).ok_or_else(|| "the subject takes only vectors".into())
+}
+
+/// A family with shapes of its own costs a variant that compiles for each shape one dtype only.
+fn affords_own_shapes(support: &Support, mode: Mode, chosen: Mode) -> Result<(), String> {
+    let affords =
+        support.shapes.is_none() || mode == chosen || !support.dtypes.contains(&chosen.dtype);
+    affords.then_some(()).ok_or_else(|| {
+        format!("the subject compiles for each shape, so only {chosen} gets these shapes")
+    })
+}
+
+fn takes_long_lanes(support: &Support, mode: Mode, bits: u32) -> Result<(), String> {
+    if support.max_size <= 1 << bits {
+        return Err(format!("the subject takes no extent above {}", support.max_size));
+    }
+    let least_rank = support.ranks.iter().copied().filter(|&rank| rank > 1).min().unwrap_or(1);
+    if support.size_multiple.saturating_pow(least_rank as u32 - 1) > 1 << (24 - bits) {
+        return Err(format!("extents in multiples of {} make it too large", support.size_multiple));
+    }
+    affords_own_shapes(support, mode, Mode::F32)
+}
+
+/// What surrounds a view. Some of it would win if it were read.
+#[derive(Clone, Copy)]
+enum Guards {
+    Finite,
+    Infinite,
+    Zeros,
+    Nans,
+}
+
+type Paint = fn(&mut Painter<'_>, &mut [u64]);
+
+fn scale(draw: &Draw<'_>) -> Scale {
+    Scale::new(draw.mode.dtype, extreme(draw))
+}
+
+fn painted(draw: &mut Draw<'_>, geometry: &Geometry, paint: Paint, guards: Guards) -> Call {
+    let (split, scale, dtype) = (geometry.split(), scale(draw), draw.mode.dtype);
+    let mut painter = Painter::new(&mut draw.rng, scale);
+    let mut bits = vec![0; split.lanes() * split.length];
+    if split.inner == 1 {
+        bits.chunks_mut(split.length).for_each(|lane| paint(&mut painter, lane));
+    } else {
+        let mut lane = vec![0; split.length];
+        for number in 0..split.lanes() {
+            paint(&mut painter, &mut lane);
+            let places = bits[split.position(number, 0)..].iter_mut().step_by(split.inner);
+            places.zip(&lane).for_each(|(place, &bits)| *place = bits);
+        }
+    }
+    let best = scale.bits(scale.top());
+    let guards = match guards {
+        Guards::Finite => [best, best, scale.bits(scale.top() - 1)],
+        Guards::Infinite => [scale.bits(scale.top() + 1); 3],
+        Guards::Zeros => [dtype.encode(-0.0), best, dtype.encode(-0.0)],
+        Guards::Nans => [(); 3].map(|()| painter.nan()),
+    };
+    geometry.call(draw, &bits, &guards)
+}
+
+fn tied(draw: &mut Draw<'_>, paint: Paint, guards: Guards) -> Vec<Call> {
+    let geometry = Geometry::ordinary(draw);
+    vec![painted(draw, &geometry, paint, guards)]
+}
+
+fn untied(draw: &mut Draw<'_>, paint: Paint, guards: Guards) -> Vec<Call> {
+    let geometry = Geometry::ordinary(draw).without_ties(draw);
+    vec![painted(draw, &geometry, paint, guards)]
+}
+
+fn long(draw: &mut Draw<'_>, bits: u32) -> Vec<Call> {
+    let geometry = Geometry::long(draw, bits).without_ties(draw);
+    vec![painted(draw, &geometry, |painter, lane| painter.late(lane), Guards::Finite)]
+}
+
+/// A call, the same again, the same with one lane turned by a place, and one with fresh values.
+///
+/// The turned lane defeats a cache that looks at a sum of the elements or at a sample of them.
+fn repeated(draw: &mut Draw<'_>) -> Vec<Call> {
+    let geometry = Geometry::ordinary(draw).without_ties(draw);
+    let [first, fresh] = [(); 2]
+        .map(|()| painted(draw, &geometry, |painter, lane| painter.unique(lane), Guards::Finite));
+    let split = geometry.split();
+    let lane = draw.rng.random_range(0..split.lanes());
+    let turned = first.map(|_, x| {
+        let mut bits = x.bits();
+        for index in 1..split.length {
+            bits.swap(split.position(lane, index - 1), split.position(lane, index));
+        }
+        x.with_bits(&bits)
+    });
+    vec![first.clone(), first, turned, fresh]
+}
+
+fn duplicates(draw: &mut Draw<'_>) -> Vec<Call> {
+    let (geometry, as_reported) = Geometry::large_matrix(draw);
+    let (lowest, kinds) =
+        if as_reported { (0, 8) } else { (draw.pick(-128..=0), 1 << draw.pick(1..=8)) };
+    let dtype = draw.mode.dtype;
+    let palette: [u64; 256] =
+        std::array::from_fn(|byte| dtype.encode(f64::from(lowest + byte as i32 % kinds)));
+    let mut bytes = vec![0_u8; geometry.shape.iter().product()];
+    draw.rng.fill(bytes.as_mut_slice());
+    let bits: Vec<u64> = bytes.into_iter().map(|byte| palette[usize::from(byte)]).collect();
+    let scale = scale(draw);
+    vec![geometry.call(draw, &bits, &[scale.bits(scale.top())])]
+}

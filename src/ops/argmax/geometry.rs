@@ -1,0 +1,215 @@
+//! Shapes, axes, layouts and blockings: all of a call but its values.
+
+use super::Split;
+use crate::call::{Blocking, Call, Extreme, Operation, Pace};
+use crate::check::{Draw, Overlap};
+use crate::tensor::{Arrangement, DType, LayoutKind, Tensor};
+
+/// The shapes of a check follow a rota of this length, so that a few already hold each kind.
+const ROTA: usize = 16;
+
+/// The order of the matrix on which a looped Triton reduction failed on the MI250X.
+const REPORTED_ORDER: usize = 1028;
+
+pub(super) struct Geometry {
+    pub shape: Vec<usize>,
+    pub axis: Option<usize>,
+    arrangement: Arrangement,
+    blocking: Option<Blocking>,
+}
+
+pub(super) fn extreme(draw: &Draw<'_>) -> Extreme {
+    if draw.operation == Operation::Argmin { Extreme::Min } else { Extreme::Max }
+}
+
+fn simulated(draw: &Draw<'_>) -> bool {
+    draw.support.pace == Pace::Simulated
+}
+
+/// A rank that the variant takes: `wanted` if possible, and none that its size multiple makes huge.
+fn rank(draw: &mut Draw<'_>, wanted: &[usize]) -> usize {
+    let support = draw.support;
+    let affordable = |&rank: &usize| support.size_multiple.saturating_pow(rank as u32) <= 1 << 12;
+    let mut ranks: Vec<usize> = wanted.iter().copied().filter(affordable).collect();
+    ranks.retain(|rank| support.ranks.contains(rank));
+    if ranks.is_empty() {
+        ranks.extend(support.ranks.iter().filter(|&&rank| rank > 0).min());
+    }
+    draw.rank(&ranks)
+}
+
+/// A length from `low` to `high`. Successive shapes spread evenly over the octaves, so that no
+/// window of lengths is left out by chance.
+fn swept(draw: &mut Draw<'_>, low: usize, high: usize) -> usize {
+    const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
+    let share =
+        (draw.shape_index as f64 * GOLDEN_RATIO + draw.pick_for_shape(0.0..0.02_f64)).fract();
+    draw.fit((low as f64 * (high as f64 / low as f64).powf(share)) as usize)
+}
+
+/// A shape with `length` along `axis`, whose other extents multiply to about `room` at most.
+fn shape_around(
+    draw: &mut Draw<'_>,
+    rank: usize,
+    (axis, length): (usize, usize),
+    mut room: usize,
+) -> Vec<usize> {
+    let mut shape = vec![length; rank];
+    let mut others: Vec<usize> = (0..rank).filter(|&dim| dim != axis).collect();
+    while !others.is_empty() {
+        // Leave at least two for each of the dimensions that are still to come.
+        let most = (room >> (others.len() - 1)).max(2);
+        let dim = others.swap_remove(draw.pick_for_shape(0..others.len()));
+        shape[dim] = draw.extent(most);
+        room /= shape[dim];
+    }
+    shape
+}
+
+impl Geometry {
+    fn new(draw: &mut Draw<'_>, shape: Vec<usize>, axis: Option<usize>) -> Self {
+        let blockings = &draw.support.blockings;
+        let blocking = (!blockings.is_empty()).then(|| {
+            let drawn = draw.pick_for_shape(0..blockings.len());
+            // A variant with few shapes cannot afford to draw one blocking twice.
+            let in_turn = draw.support.shapes.map(|_| draw.shape_index % blockings.len());
+            blockings[in_turn.unwrap_or(drawn)]
+        });
+        Self { arrangement: draw.arrangement(shape.len(), Overlap::Allowed), shape, axis, blocking }
+    }
+
+    /// A dense tensor that is the same for every seed: `[length, lanes]` along axis 0 if possible.
+    fn fixed(draw: &mut Draw<'_>, length: usize, lanes: usize) -> Self {
+        let ranks = &draw.support.ranks;
+        let rank = [2, 3, 4].into_iter().find(|rank| ranks.contains(rank)).unwrap_or(1);
+        let shape = [length, lanes, 1, 1][..rank].iter().map(|&extent| draw.fit(extent)).collect();
+        let blocking = draw.support.blockings.first().copied();
+        let mut geometry =
+            Self { shape, axis: Some(0), arrangement: Arrangement::row_major(rank), blocking };
+        if !geometry.arrangement.is_within(&geometry.shape, &draw.support.layouts) {
+            geometry.arrangement.order.reverse();
+        }
+        geometry
+    }
+
+    /// The geometry that most families share. Most are small; an eighth are not.
+    pub fn ordinary(draw: &mut Draw<'_>) -> Self {
+        let (number, turn) = (draw.shape_index, draw.shape_index % ROTA);
+        if turn == 0 {
+            return Self::permuted_whole(draw);
+        }
+        let rank = rank(draw, if number < 3 { &[2] } else { &[1, 2, 2, 2, 3, 3, 4] });
+        let (axis, whole) = match number {
+            1 => (0, false),
+            2 => (rank - 1, false),
+            _ => (draw.pick_for_shape(0..rank), draw.pick_for_shape(0..5) == 0),
+        };
+        let spread = draw.support.size_multiple.pow(rank as u32 - 1);
+        let (longest, room) = if simulated(draw) { (2049, 2048) } else { (8193, 4096) };
+        let (length, room) = match turn {
+            7 if !simulated(draw) => (swept(draw, 4096, 150_000) / spread, 1 << 16),
+            15 if !simulated(draw) => (swept(draw, 2, 1024), 1 << 18),
+            _ if number < 4 * ROTA && (number < 4 || turn % 2 == 1) => {
+                (draw.leading_extent(longest / spread), 2 * room)
+            }
+            _ if turn % 4 == 1 => (draw.extent(longest / spread), room),
+            _ => (swept(draw, 2, longest.div_ceil(spread).max(2)), room),
+        };
+        let length = draw.fit(length.max(1));
+        let most_lanes = if simulated(draw) { 40 } else { usize::MAX };
+        let shape = shape_around(draw, rank, (axis, length), (room / length).min(most_lanes));
+        Self::new(draw, shape, (!whole).then_some(axis))
+    }
+
+    /// The whole of a dense tensor whose memory order is not its logical order.
+    fn permuted_whole(draw: &mut Draw<'_>) -> Self {
+        let first = draw.shape_index == 0;
+        let rank = rank(draw, if first { &[2] } else { &[2, 3, 4] });
+        let most: usize = if first { 8 } else { [2048, 80, 16, 8][rank - 1] };
+        let extents: Vec<usize> = (0..rank).map(|_| draw.pick_for_shape(3..=most)).collect();
+        let shape = extents.into_iter().map(|extent| draw.fit(extent)).collect();
+        let mut geometry = Self::new(draw, shape, None);
+        let layouts = &draw.support.layouts;
+        geometry.arrangement = Arrangement::row_major(rank);
+        if layouts.contains(&LayoutKind::Permuted) {
+            geometry.arrangement.order.rotate_left(draw.pick_for_shape(1..rank.max(2)));
+        } else if layouts.contains(&LayoutKind::ColumnMajor) {
+            geometry.arrangement.order.reverse();
+        }
+        geometry
+    }
+
+    /// A few lanes whose indices need more than `bits` bits.
+    pub fn long(draw: &mut Draw<'_>, bits: u32) -> Self {
+        let least = (1 << bits) + (1 << bits) / 16;
+        if draw.shape_index == 0 || draw.support.shapes.is_some() {
+            return Self::fixed(draw, least + 1, if bits > 20 { 1 } else { 2 });
+        }
+        let rank = rank(draw, &[1, 2]);
+        let (axis, whole) = (draw.pick_for_shape(0..rank), draw.pick_for_shape(0..3) == 0);
+        let length = swept(draw, least, if bits > 20 { least + 4096 } else { least << 4 });
+        let mut shape = vec![draw.fit(1); rank];
+        shape[axis] = length;
+        if whole && rank > 1 {
+            let rows = (axis + 1) % rank;
+            shape[rows] = draw.extent(1024);
+            shape[axis] = draw.fit(length.div_ceil(shape[rows]));
+        }
+        Self::new(draw, shape, (!whole).then_some(axis))
+    }
+
+    /// A large matrix. The first are the reported one, under each of the reported blockings.
+    pub fn large_matrix(draw: &mut Draw<'_>) -> (Self, bool) {
+        let mut reported = draw.support.blockings.clone();
+        reported.retain(|blocking| blocking.waves == [1, 8] && blocking.order == [0, 1]);
+        let turns = match draw.mode.dtype {
+            DType::I64 => reported.len().max(1),
+            _ => usize::from(!simulated(draw)),
+        };
+        if draw.index < turns || draw.support.shapes.is_some() {
+            let mut geometry = Self::fixed(draw, REPORTED_ORDER, REPORTED_ORDER);
+            let in_turn = reported.get(draw.index % reported.len().max(1));
+            geometry.blocking = in_turn.copied().or(geometry.blocking);
+            return (geometry, true);
+        }
+        let rank = rank(draw, &[2]);
+        let extents = if simulated(draw) { 65..=140_usize } else { 250..=1100 };
+        let extents = [draw.pick(extents.clone()), draw.pick(extents), 1, 1];
+        let shape = extents[..rank].iter().map(|&extent| draw.fit(extent)).collect();
+        let axis = [Some(0), Some(rank.min(2) - 1), None][(draw.index + 1) % 3];
+        (Self::new(draw, shape, axis), false)
+    }
+
+    /// A tensor without elements, whose reduced axis is not empty.
+    pub fn empty(draw: &mut Draw<'_>) -> Self {
+        if draw.support.shapes.is_some() {
+            return Self::fixed(draw, 5, 0);
+        }
+        let mut ranks = draw.support.ranks.clone();
+        ranks.retain(|&rank| rank > 1);
+        let rank = draw.rank(&ranks);
+        let (axis, length) = (draw.pick_for_shape(0..rank), draw.extent(130));
+        let mut shape = shape_around(draw, rank, (axis, length), 16);
+        shape[(axis + draw.pick_for_shape(1..rank)) % rank] = 0;
+        Self::new(draw, shape, Some(axis))
+    }
+
+    /// The same without a broadcast along the lanes, which would make all their elements tie.
+    pub fn without_ties(mut self, draw: &mut Draw<'_>) -> Self {
+        let directions = &self.arrangement.directions;
+        if self.axis.map_or(directions.contains(&0), |axis| directions[axis] == 0) {
+            self.arrangement = draw.arrangement(self.shape.len(), Overlap::Forbidden);
+        }
+        self
+    }
+
+    pub fn split(&self) -> Split {
+        Split::new(&self.shape, self.axis)
+    }
+
+    /// The call on `bits`, which are in logical row-major order.
+    pub fn call(&self, draw: &Draw<'_>, bits: &[u64], guards: &[u64]) -> Call {
+        let x = Tensor::arranged(draw.mode.dtype, &self.shape, &self.arrangement, bits, guards);
+        Call::ArgExtreme { extreme: extreme(draw), x, axis: self.axis, blocking: self.blocking }
+    }
+}

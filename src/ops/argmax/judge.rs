@@ -1,0 +1,107 @@
+//! Holds each returned index against its lane.
+
+use super::Split;
+use super::reference::{Best, NAN_KEY, extremes, keys};
+use crate::call::{Call, Extreme, Failure, Witness};
+use crate::check::{Notes, Seen, Verdict};
+use crate::policy::{Allowed, Behaviour};
+use crate::tensor::Tensor;
+
+/// A rule's name, and the rule as a sentence.
+type Rule = (&'static str, &'static str);
+
+const OUT_OF_RANGE: Rule = ("out-of-range", "an index must lie among the reduced elements");
+const MISSED_NAN: Rule = ("missed-nan", "where there is a NaN, the index must be that of a NaN");
+const NOT_EXTREME: Rule = ("not-extreme", "the index must be that of an extreme");
+const LATER_TIE: Rule = ("later-tie", "the lowest index among equal extremes must win");
+
+/// The right answers under one reading of the subnormals.
+struct Answers {
+    keys: Vec<i64>,
+    best: Vec<Best>,
+    split: Split,
+    floats: bool,
+    allowed: Allowed,
+}
+
+impl Answers {
+    fn new(x: &Tensor, extreme: Extreme, split: Split, allowed: Allowed, flushed: bool) -> Self {
+        let keys = keys(x, extreme, flushed);
+        let best = extremes(&keys, split);
+        Self { keys, best, split, floats: x.dtype().format().is_some(), allowed }
+    }
+
+    fn has_nan(&self, lane: usize) -> bool {
+        self.floats && self.best[lane].key == NAN_KEY
+    }
+
+    /// The rule that `index` breaks as the answer for `lane`, if any.
+    fn broken_rule(&self, lane: usize, index: i64) -> Option<Rule> {
+        let best = self.best[lane];
+        if index == best.first as i64 {
+            return None;
+        }
+        if !(0..self.split.length as i64).contains(&index) {
+            return Some(OUT_OF_RANGE);
+        }
+        let tied = self.keys[self.split.position(lane, index as usize)] == best.key;
+        if self.has_nan(lane) {
+            (!tied && !self.allowed.has(Behaviour::NanOrderUnspecified)).then_some(MISSED_NAN)
+        } else if tied {
+            (!self.allowed.has(Behaviour::AnyTiedIndex)).then_some(LATER_TIE)
+        } else {
+            Some(NOT_EXTREME)
+        }
+    }
+
+    /// Notes which NaN was chosen, where a lane offered a choice.
+    fn note_nan_choice(&self, got: &[i64], notes: &mut Notes) {
+        let choices = (0..got.len())
+            .filter(|&lane| self.has_nan(lane) && self.best[lane].first != self.best[lane].last);
+        let firsts = choices.map(|lane| got[lane] == self.best[lane].first as i64);
+        if let Some(always) = firsts.reduce(|all, first| all && first) {
+            notes.behaviour("which-nan", if always { "the first" } else { "not the first" });
+        }
+    }
+}
+
+/// An index with the element that it names, as in `index 3, which holds 1.5 (0x3e00)`.
+fn show(x: &Tensor, split: Split, lane: usize, index: i64) -> String {
+    if !(0..split.length as i64).contains(&index) {
+        return format!("index {index}, of {} elements", split.length);
+    }
+    let cell = x.layout().cell(&x.layout().index(split.position(lane, index as usize)));
+    format!("index {index}, which holds {}", x.dtype().show(x.cell_bits(cell)))
+}
+
+pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
+    let (Call::ArgExtreme { extreme, x, axis, .. }, Some(result)) =
+        (seen.call, &seen.output.result)
+    else {
+        unreachable!("the shared judge lets through only index reductions with a result");
+    };
+    let split = Split::new(x.shape(), *axis);
+    let answers = |flushed| Answers::new(x, *extreme, split, seen.allowed, flushed);
+    let kept = answers(false);
+    let flushed = seen.allowed.has(Behaviour::FlushesSubnormals).then(|| answers(true));
+    let broken_rule = |lane, index| {
+        let rule = kept.broken_rule(lane, index)?;
+        flushed.as_ref().map_or(Some(rule), |flushed| flushed.broken_rule(lane, index))
+    };
+    let got = result.map_bits(|bits| result.dtype().signed(bits));
+    let (wrong, rules): (Vec<usize>, Vec<Rule>) =
+        (0..got.len()).filter_map(|lane| Some((lane, broken_rule(lane, got[lane])?))).unzip();
+    let (Some(&lane), Some(&(rule, message))) = (wrong.first(), rules.first()) else {
+        if !seen.allowed.has(Behaviour::NanOrderUnspecified) {
+            kept.note_nan_choice(&got, notes);
+        }
+        return Verdict::Pass;
+    };
+    let right = (0..split.length as i64).filter(|&index| broken_rule(lane, index).is_none());
+    Failure::new(rule, message)
+        .at("result", &result.layout().index(lane))
+        .values(show(x, split, lane, kept.best[lane].first as i64), show(x, split, lane, got[lane]))
+        .witness(Witness::OneOf { position: lane, indices: right.collect() })
+        .wrong(result.shape(), &wrong)
+        .into()
+}
