@@ -1,3 +1,5 @@
 //! Every check, as a named test on the best device present.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    ulpwise::harness::main()
+}

@@ -83,7 +83,7 @@ pub enum SubjectError {
 }
 
 /// A file that goes with a failure, such as a standalone reproducer.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attachment {
     /// What follows the case file's stem in its name, such as `.py` or `.kernel.ptx`.
     pub suffix: String,

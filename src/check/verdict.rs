@@ -2,6 +2,7 @@
 
 use crate::call::{Call, Failure, Output};
 use crate::policy::Allowed;
+use serde::{Deserialize, Serialize};
 
 /// One call that returned. Its result is known to have the due shape and dtype.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +20,7 @@ pub struct Seen<'a> {
 }
 
 /// The judgement of a step or a case.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Verdict {
     /// Inside the contract.
     Pass,

@@ -2,11 +2,12 @@
 
 use crate::call::{Description, Operation};
 use crate::tensor::DType;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 /// Something that the default contracts forbid and a subject may document.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Behaviour {
@@ -32,8 +33,15 @@ pub enum Behaviour {
     ModuloBias,
 }
 
+impl std::fmt::Display for Behaviour {
+    /// The name that policy files use.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// One declared behaviour, where it applies, and why. An empty list stands for all.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Departure {
@@ -59,7 +67,7 @@ pub struct Departure {
 }
 
 /// The default contracts, less these departures.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policy {
     /// What has been declared.
     pub departures: Vec<Departure>,

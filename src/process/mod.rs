@@ -38,6 +38,13 @@ impl Drop for Group {
     }
 }
 
+/// Ends this process and, if it leads a group, all that it started.
+pub fn end_own_group() -> ! {
+    // Only the group that bears our id is ours; any other belongs to whoever started us.
+    let _ = kill_process_group(rustix::process::getpid(), Signal::KILL);
+    std::process::exit(1)
+}
+
 /// Runs `command` with no input and collects its output; past `limit` it is killed, and the
 /// error's kind is `TimedOut`. It stays in this process's group, and so ends with a worker.
 pub fn output_within(command: &mut Command, limit: Duration) -> io::Result<Output> {

@@ -1,1 +1,23 @@
 //! The supervisor and its workers: select, batch, shrink. Emits events and never prints.
+//!
+//! GPU code crashes, hangs and poisons its context, so only a worker opens a device. The worker
+//! is the current executable: every entry point calls [`serve_if_worker`] first.
+
+mod event;
+mod execute;
+mod lane;
+mod link;
+mod protocol;
+mod select;
+mod session;
+mod shrink;
+mod triage;
+mod worker;
+
+pub use event::{CheckResult, Event, Finding, Status};
+pub use execute::execute;
+pub use lane::Lane;
+pub use link::{Launch, RunError};
+pub use select::{Partition, Selection};
+pub use session::{Schedule, Session};
+pub use worker::{Opener, serve_if_worker};

@@ -1,0 +1,80 @@
+//! Exit codes, and the errors that lead to them.
+
+use crate::call::CaseFileError;
+use crate::policy::PolicyError;
+use crate::report::FolderError;
+use crate::runner::RunError;
+use std::process::ExitCode;
+
+/// What the process tells its caller. Scripts rely on these numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Exit {
+    Passed = 0,
+    Failed = 1,
+    BadInput = 2,
+    Environment = 3,
+    NothingJudged = 4,
+    Interrupted = 130,
+}
+
+impl Exit {
+    /// One failure decides, and only something that passed makes a pass.
+    pub fn of(failed: bool, passed: bool) -> Self {
+        match (failed, passed) {
+            (true, _) => Self::Failed,
+            (false, true) => Self::Passed,
+            (false, false) => Self::NothingJudged,
+        }
+    }
+}
+
+/// Why a command could not do its work: the cause, and on a line of its own the remedy.
+#[derive(Debug)]
+pub(super) struct Error {
+    pub exit: Exit,
+    pub message: String,
+}
+
+impl Error {
+    pub fn new(exit: Exit, message: impl ToString) -> Self {
+        Self { exit, message: message.to_string() }
+    }
+}
+
+impl From<RunError> for Error {
+    fn from(error: RunError) -> Self {
+        let exit = match error {
+            RunError::Usage(_) => Exit::BadInput,
+            RunError::Environment(_) => Exit::Environment,
+            RunError::Cancelled => Exit::Interrupted,
+        };
+        Self::new(exit, error)
+    }
+}
+
+impl From<CaseFileError> for Error {
+    fn from(error: CaseFileError) -> Self {
+        Self::new(Exit::BadInput, error)
+    }
+}
+
+impl From<PolicyError> for Error {
+    fn from(error: PolicyError) -> Self {
+        Self::new(Exit::BadInput, error)
+    }
+}
+
+impl From<FolderError> for Error {
+    fn from(error: FolderError) -> Self {
+        Self::new(Exit::Environment, error)
+    }
+}
+
+/// Prints the error, if there is one, and gives the exit code.
+pub(super) fn conclude(outcome: Result<Exit, Error>) -> ExitCode {
+    let exit = outcome.unwrap_or_else(|error| {
+        super::output::error(&error.message);
+        error.exit
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,67 @@
+//! `ulpwise list`.
+
+use super::exit::{Error, Exit};
+use super::output::say;
+use super::run::select;
+use super::target::Target;
+use crate::check::Profile;
+use crate::device::DeviceName;
+use crate::runner::{Selection, Session};
+use crate::subject::native;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Arguments {
+    /// Prefixes of check ids, or globs whose * also crosses /
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+    /// List the checks of this profile
+    #[arg(long, env = "ULPWISE_PROFILE", value_enum, default_value_t)]
+    profile: Profile,
+    /// Say after each id what the check generates, and why it would be skipped
+    #[arg(long)]
+    explain: bool,
+    /// List the faults that --fault can plant, name first
+    #[arg(long)]
+    faults: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+fn list_faults(filters: &[String]) -> Result<Exit, Error> {
+    let selection = Selection(filters.to_vec());
+    let mut faults = native::faults();
+    faults.retain(|fault| {
+        selection.matches(&fault.name) || selection.matches(fault.operation.name())
+    });
+    let width = faults.iter().map(|fault| fault.name.len()).max().ok_or_else(|| {
+        Error::new(Exit::NothingJudged, "no fault matches\nhint: `ulpwise list --faults` shows all")
+    })?;
+    faults.iter().for_each(|fault| {
+        say(&format!("{:width$}  {:7}  {}", fault.name, fault.operation, fault.about))
+    });
+    Ok(Exit::Passed)
+}
+
+pub(super) fn main(arguments: &Arguments) -> Result<Exit, Error> {
+    let Arguments { filters, profile, target, .. } = arguments;
+    if arguments.faults {
+        return list_faults(filters);
+    }
+    let checks = if target.subject == native::NAME && target.on == DeviceName::Auto {
+        crate::ops::checks(&native::catalogue(), *profile)
+    } else {
+        Session::open(&target.prepare(false)?.launch)?.checks(*profile)
+    };
+    for check in select(checks, filters)? {
+        say(&check.id());
+        if arguments.explain {
+            let page = check.variant.operation.name().replace("argmin", "argmax");
+            say(&format!(
+                "    {}\n    Its rules and their reasons: docs/checks/{page}.md",
+                check.family.about
+            ));
+            check.skip_reason().inspect(|reason| say(&format!("    Skipped: {reason}")));
+        }
+    }
+    Ok(Exit::Passed)
+}

@@ -1,0 +1,65 @@
+//! `ulpwise replay`.
+
+use super::exit::{Error, Exit};
+use super::output::{note, say};
+use super::target::Target;
+use crate::call::SavedCase;
+use crate::check::Verdict;
+use crate::report::terminal::{badge, case_failure, printable};
+use crate::runner::{Session, Status};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Arguments {
+    /// A case from a report's cases/ folder
+    case_file: PathBuf,
+    /// Try up to this many times, for a failure that comes and goes
+    #[arg(long, default_value = "1", value_name = "N")]
+    repeat: NonZeroUsize,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub(super) fn main(arguments: &Arguments) -> Result<Exit, Error> {
+    let saved = SavedCase::load(&arguments.case_file)?;
+    let prepared = arguments.target.prepare(true)?;
+    let mut session = Session::open(&prepared.launch)?;
+    let subject = &session.subject;
+    subject.notices.iter().for_each(|notice| note(notice));
+    let name = saved.check.unwrap_or_else(|| arguments.case_file.display().to_string());
+    say(&printable(&format!(
+        "{name}: {} on {} ({})",
+        subject.subject, subject.device, subject.device_name
+    )));
+    let bindings = session.bindings(&saved.case);
+    if bindings.is_empty() {
+        let message =
+            "the subject does not have this case's operation\nhint: name another with --subject";
+        return Err(Error::new(Exit::NothingJudged, message));
+    }
+    let (mut failed, mut passed) = (false, false);
+    for (variant, case) in bindings {
+        let mut verdict = session.lane.replay(&case)?;
+        for _ in 1..arguments.repeat.get() {
+            if verdict == Verdict::Pass {
+                verdict = session.lane.replay(&case)?;
+            }
+        }
+        failed |= verdict.failure().is_some();
+        passed |= verdict == Verdict::Pass;
+        say(&match verdict {
+            Verdict::Pass => format!("{} {variant}", badge(Status::Pass)),
+            Verdict::Declined(why) => {
+                format!("{} {variant}: {}", badge(Status::Skip), printable(&why))
+            }
+            Verdict::Inconclusive(why) => {
+                format!("{} {variant}: {why}", badge(Status::Inconclusive))
+            }
+            Verdict::Fail(failure) => {
+                format!("{} {variant}\n{}", badge(Status::Fail), case_failure(&case, &failure))
+            }
+        });
+    }
+    Ok(Exit::of(failed, passed))
+}

@@ -1,0 +1,5 @@
+//! The `ulpwise` command.
+
+fn main() -> std::process::ExitCode {
+    ulpwise::cli::main()
+}

@@ -1,0 +1,291 @@
+//! One line of work: a worker, replaced whenever it is lost, and what it has run.
+
+use super::event::{CheckResult, Finding, Status};
+use super::link::{Answer, CRASH, Launch, Link, Loss, RunError, TIMEOUT, out_of_turn};
+use super::protocol::{Progress, Reply, Request, Stint};
+use super::triage::{Suspect, triage};
+use crate::call::{Attachment, Case, Description, Failure, Repeatability, SavedCase};
+use crate::check::{Check, Tally, Verdict};
+use crate::policy::Policy;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+/// Cases that a worker has run, oldest first.
+pub(super) type History = Vec<(Check, Range<usize>)>;
+
+/// Which worker runs a case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Worker {
+    /// The lane's own, in whatever state earlier cases have left it.
+    Warm,
+    /// One that has run nothing, as under `ulpwise replay`.
+    Fresh,
+}
+
+/// Runs checks and cases one after another. A crash or a hang costs it only the worker.
+pub struct Lane {
+    pub(super) launch: Launch,
+    /// How many failures it has examined.
+    pub(super) failures: usize,
+    warm: Option<Link>,
+    /// The next fresh worker. It opens in the background, since a framework takes seconds.
+    spare: Option<Link>,
+    history: History,
+    scratch: tempfile::TempDir,
+}
+
+fn scratch_error(error: std::io::Error) -> RunError {
+    RunError::Environment(format!(
+        "cannot write a temporary file: {error}\nhint: set TMPDIR to a folder with room"
+    ))
+}
+
+impl Lane {
+    /// Starts a worker, which opens the subject in the background.
+    pub fn start(launch: &Launch) -> Result<Self, RunError> {
+        Ok(Self {
+            launch: launch.clone(),
+            failures: 0,
+            warm: Some(Link::start(launch)?),
+            spare: None,
+            history: History::new(),
+            scratch: tempfile::Builder::new()
+                .prefix("ulpwise-")
+                .tempdir()
+                .map_err(scratch_error)?,
+        })
+    }
+
+    /// The subject, and the policy in force.
+    pub fn opened(&mut self) -> Result<(Description, Policy), RunError> {
+        let mut link = self.take_warm()?;
+        let opened = link.opened()?.clone();
+        self.warm = Some(link);
+        Ok(opened)
+    }
+
+    /// Lets the subject compile for all of `checks` at once.
+    pub fn prepare(&mut self, checks: &[Check]) -> Result<(), RunError> {
+        let runnable = checks.iter().filter(|check| check.skip_reason().is_none());
+        match self.ask(Worker::Warm, &Request::Prepare(runnable.map(Check::id).collect()))? {
+            Ok(_) => Ok(()),
+            Err(loss) => Err(unprepared(&loss)),
+        }
+    }
+
+    /// Runs and judges one case alone. A crash or a hang is a failure with that rule.
+    pub fn replay(&mut self, case: &Case) -> Result<Verdict, RunError> {
+        self.trial(Worker::Warm, case)
+    }
+
+    /// Reproducers for the `failure` of a case, from the subject.
+    pub fn attachments(
+        &mut self,
+        case: &Case,
+        failure: &Failure,
+    ) -> Result<Vec<Attachment>, RunError> {
+        if ![CRASH, TIMEOUT].contains(&failure.rule.as_str()) {
+            // A subject hands over the code that it generated last.
+            self.replay(case)?;
+        }
+        let request = Request::Attach(self.write(case)?, failure.clone().into());
+        Ok(match self.ask(Worker::Warm, &request)? {
+            Ok(Reply::Attached(attachments)) => attachments,
+            _ => Vec::new(),
+        })
+    }
+
+    /// Runs `cases` of a check whose earlier cases gave `tally`, and examines the first failure.
+    ///
+    /// `on_failure` is called before that, since it may take a while.
+    pub fn run(
+        &mut self,
+        check: &Check,
+        cases: Range<usize>,
+        tally: Tally,
+        on_failure: &dyn Fn(),
+    ) -> Result<CheckResult, RunError> {
+        let start = Instant::now();
+        let (tally, (status, message, finding)) = match check.skip_reason() {
+            Some(reason) => (tally, (Status::Skip, reason, None)),
+            None => {
+                match self.search(check, Stint { check: check.id(), cases, singly: 0..0, tally })? {
+                    (tally, None) => {
+                        let (status, message) = conclude(check, &tally);
+                        (tally, (status, message, None))
+                    }
+                    (tally, Some(suspect)) => {
+                        on_failure();
+                        let finding = triage(self, check, suspect)?;
+                        (tally, (status_of(&finding), message_of(&finding), Some(finding)))
+                    }
+                }
+            }
+        };
+        let repeatable = check.variant.support.repeatability != Repeatability::Varies;
+        let (id, elapsed) = (check.id(), start.elapsed());
+        Ok(CheckResult { id, status, message, tally, repeatable, finding, elapsed })
+    }
+
+    /// Runs a stint up to its first failure. If the worker is lost, a new one finds the culprit.
+    fn search(
+        &mut self,
+        check: &Check,
+        stint: Stint,
+    ) -> Result<(Tally, Option<Suspect>), RunError> {
+        let (mut stint, mut earlier) = (stint, None::<(Box<Loss>, History)>);
+        loop {
+            let start = Instant::now();
+            let mut history = std::mem::take(&mut self.history);
+            let answer = self.ask(Worker::Warm, &Request::Run(stint.clone()))?;
+            let first = stint.cases.start;
+            let suspect = |index, failure, mut history: History, repeated| {
+                history.push((check.clone(), first..index));
+                Some(Suspect { index, failure, history, repeated })
+            };
+            let loss = match answer {
+                Ok(Reply::Ran(progress)) => {
+                    let Progress { tally, failed, reached } = *progress;
+                    let found = match (failed, earlier) {
+                        (Some((index, failure)), _) => {
+                            suspect(index, failure, history.clone(), false)
+                        }
+                        // A batch of slow cases is no hang.
+                        (None, Some((loss, _)))
+                            if loss.failure.rule == TIMEOUT
+                                && 2 * start.elapsed() > self.launch.timeout =>
+                        {
+                            None
+                        }
+                        (None, Some((loss, history))) => {
+                            suspect(stint.singly.end - 1, loss.failure, history, false)
+                        }
+                        (None, None) => None,
+                    };
+                    history.push((check.clone(), first..reached));
+                    self.history = recent(history);
+                    return Ok((tally, found));
+                }
+                Ok(other) => return Err(out_of_turn(&other)),
+                Err(loss) => loss,
+            };
+            let Some(batch) = loss.cases.clone() else { return Err(unprepared(&loss)) };
+            if earlier.is_some() && batch.len() == 1 {
+                let cases = stint.tally.cases + batch.end - first;
+                let tally = Tally { cases, ..stint.tally };
+                return Ok((tally, suspect(batch.start, loss.failure, history, true)));
+            }
+            // Lost a second time, and elsewhere: from here on every case goes alone.
+            stint.singly = if earlier.is_some() { stint.cases.clone() } else { batch };
+            earlier = Some((loss, history));
+        }
+    }
+
+    /// Starts the next fresh worker, so that it is open by the time it is needed.
+    pub(super) fn start_spare(&mut self) -> Result<(), RunError> {
+        if self.spare.is_none() {
+            self.spare = Some(Link::start(&self.launch)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn trial(&mut self, worker: Worker, case: &Case) -> Result<Verdict, RunError> {
+        let request = Request::Replay(self.write(case)?);
+        match self.ask(worker, &request)? {
+            Ok(Reply::Replayed(verdict)) => Ok(verdict),
+            Ok(other) => Err(out_of_turn(&other)),
+            Err(loss) if loss.cases.is_none() => Err(unprepared(&loss)),
+            Err(loss) => Ok(Failure { step: case.steps.len() - 1, ..loss.failure }.into()),
+        }
+    }
+
+    /// Runs `work` under a time limit of at most `limit`.
+    pub(super) fn impatiently<T>(
+        &mut self,
+        limit: Duration,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let usual = self.launch.timeout;
+        self.launch.timeout = usual.min(limit);
+        let done = work(self);
+        self.launch.timeout = usual;
+        done
+    }
+
+    fn write(&self, case: &Case) -> Result<PathBuf, RunError> {
+        let path = std::path::absolute(self.scratch.path().join("case")).map_err(scratch_error)?;
+        let saved = SavedCase { case: case.clone(), check: None, rule: None };
+        saved.to_bytes().and_then(|bytes| std::fs::write(&path, bytes)).map_err(scratch_error)?;
+        Ok(path)
+    }
+
+    fn take_warm(&mut self) -> Result<Link, RunError> {
+        self.warm.take().or_else(|| self.spare.take()).map_or_else(|| Link::start(&self.launch), Ok)
+    }
+
+    fn ask(&mut self, worker: Worker, request: &Request) -> Answer<Reply> {
+        let mut link = match worker {
+            Worker::Warm => self.take_warm()?,
+            Worker::Fresh => self.spare.take().map_or_else(|| Link::start(&self.launch), Ok)?,
+        };
+        let answer = link.ask(request, self.launch.timeout)?;
+        match (worker, &answer) {
+            (Worker::Warm, Ok(_)) => self.warm = Some(link),
+            (Worker::Warm, Err(_)) => self.history.clear(),
+            (Worker::Fresh, _) => {}
+        }
+        Ok(answer)
+    }
+}
+
+/// Forgets all but the last stints, so that a soak run does not grow.
+fn recent(mut history: History) -> History {
+    const MOST_STINTS: usize = 64;
+    history.drain(..history.len().saturating_sub(MOST_STINTS));
+    history
+}
+
+fn unprepared(loss: &Loss) -> RunError {
+    RunError::Environment(format!(
+        "the subject failed before its first call: {}",
+        loss.failure.message
+    ))
+}
+
+fn conclude(check: &Check, tally: &Tally) -> (Status, String) {
+    if tally.cases == 0 {
+        (Status::Skip, tally.declined_because.clone().unwrap_or_default())
+    } else if tally.inconclusive == tally.cases {
+        (Status::Inconclusive, tally.inconclusive_because.clone().unwrap_or_default())
+    } else {
+        (Status::Pass, crate::ops::remark(check, tally).unwrap_or_default())
+    }
+}
+
+fn status_of(finding: &Finding) -> Status {
+    match finding.failure.rule.as_str() {
+        _ if finding.rate.is_some() => Status::Flaky,
+        CRASH => Status::Crash,
+        TIMEOUT => Status::Timeout,
+        _ => Status::Fail,
+    }
+}
+
+fn message_of(Finding { failure, rate, .. }: &Finding) -> String {
+    let (headline, details) =
+        failure.message.split_at(failure.message.find('\n').unwrap_or(failure.message.len()));
+    let mut message = format!("{}: {headline}", failure.rule);
+    if !failure.expected.is_empty() {
+        let place = if failure.place.is_empty() {
+            String::new()
+        } else {
+            format!("at {}, ", failure.place)
+        };
+        message += &format!(" ({place}expected {}, got {})", failure.expected, failure.got);
+    }
+    if let Some([failed, repeats]) = rate {
+        message += &format!("; it failed {failed} of {repeats} repeats");
+    }
+    message + details
+}

@@ -1,0 +1,62 @@
+//! The messages between supervisor and worker, one JSON value a line. No tensor is among them.
+
+use crate::call::{Attachment, Description, Failure, SubjectError};
+use crate::check::{Tally, Verdict};
+use crate::policy::Policy;
+use crate::subject::SubjectOptions;
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+use std::path::PathBuf;
+
+/// The first argument of a worker process.
+pub(super) const WORKER_FLAG: &str = "--ulpwise-worker";
+
+/// Some cases of one check.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Stint {
+    pub check: String,
+    pub cases: Range<usize>,
+    /// Cases that go one to a batch, so that a crash names its culprit.
+    pub singly: Range<usize>,
+    /// The tally of the cases before these.
+    pub tally: Tally,
+}
+
+/// How far a stint came.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Progress {
+    pub tally: Tally,
+    /// The case that ended it early, and what that broke.
+    pub failed: Option<(usize, Failure)>,
+    /// The end of the cases that reached the subject, which may lie beyond the failed one.
+    pub reached: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Request {
+    /// The first request. A policy replaces the subject's own.
+    Open(SubjectOptions, Option<Policy>),
+    /// Compile for these checks. No answer but `Prepared`.
+    Prepare(Vec<String>),
+    Run(Stint),
+    /// Run and judge the case in this file, alone.
+    Replay(PathBuf),
+    /// Write reproducers for the case in this file.
+    Attach(PathBuf, Box<Failure>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Reply {
+    /// The subject is about to get these cases; the time limit starts.
+    Entering(Range<usize>),
+    /// The subject has answered.
+    Left,
+    /// The subject, and the policy in force.
+    Opened(Box<Description>, Policy),
+    Prepared,
+    Ran(Box<Progress>),
+    Replayed(Verdict),
+    Attached(Vec<Attachment>),
+    /// The worker can do no more.
+    Stopped(SubjectError),
+}
