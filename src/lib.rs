@@ -37,5 +37,7 @@ pub mod report;
 
 pub mod harness;
 
+mod bisect;
+
 #[doc(hidden)]
 pub mod cli;

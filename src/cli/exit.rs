@@ -4,7 +4,6 @@ use crate::call::CaseFileError;
 use crate::policy::PolicyError;
 use crate::report::FolderError;
 use crate::runner::RunError;
-use std::process::ExitCode;
 
 /// What the process tells its caller. Scripts rely on these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +13,7 @@ pub(super) enum Exit {
     BadInput = 2,
     Environment = 3,
     NothingJudged = 4,
+    OnlyARange = 5,
     Interrupted = 130,
 }
 
@@ -24,6 +24,15 @@ impl Exit {
             (true, _) => Self::Failed,
             (false, true) => Self::Passed,
             (false, false) => Self::NothingJudged,
+        }
+    }
+
+    /// The code for `git bisect run`, which skips a commit on 125 and gives up above 127.
+    pub fn for_git_bisect(self) -> u8 {
+        match self {
+            Self::Passed | Self::Failed | Self::Interrupted => self as u8,
+            Self::Environment | Self::NothingJudged | Self::OnlyARange => 125,
+            Self::BadInput => 128,
         }
     }
 }
@@ -68,13 +77,4 @@ impl From<FolderError> for Error {
     fn from(error: FolderError) -> Self {
         Self::new(Exit::Environment, error)
     }
-}
-
-/// Prints the error, if there is one, and gives the exit code.
-pub(super) fn conclude(outcome: Result<Exit, Error>) -> ExitCode {
-    let exit = outcome.unwrap_or_else(|error| {
-        super::output::error(&error.message);
-        error.exit
-    });
-    ExitCode::from(exit as u8)
 }

@@ -1,7 +1,16 @@
 //! Arguments and exit codes.
 
+mod baseline;
+mod bisect;
+mod case;
+mod check;
+mod compare;
+mod diff;
 mod exit;
+mod export;
+mod fleet;
 mod list;
+mod merge;
 mod output;
 mod replay;
 mod run;
@@ -38,14 +47,52 @@ enum Command {
     List(list::Arguments),
     /// Run a saved case again
     Replay(replay::Arguments),
+    /// Save your own tensors as a case file
+    Case(case::Arguments),
+    /// Judge a result that was made elsewhere
+    Check(check::Arguments),
+    /// Judge a model's output against a reference run
+    Compare(compare::Arguments),
+    /// Show what changed between two runs
+    Diff(diff::Arguments),
+    /// Accept a report's failures as known
+    Baseline(baseline::Arguments),
+    /// Write a report's metrics as CSV
+    Export(export::Arguments),
+    /// Join the shards of a partitioned run
+    Merge(merge::Arguments),
+    /// Find the odd ones among the reports of many GPUs
+    Fleet(fleet::Arguments),
+    /// Find the commit or release that caused a failure
+    Bisect(bisect::Arguments),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     crate::runner::serve_if_worker(&crate::subject::open);
-    exit::conclude(match Cli::parse().command {
+    let command = Cli::parse().command;
+    let for_git = match &command {
+        Command::Run(arguments) => arguments.git_exit_codes,
+        Command::Replay(arguments) => arguments.git_exit_codes,
+        _ => false,
+    };
+    let outcome = match command {
         Command::Run(arguments) => run::main(&arguments),
         Command::List(arguments) => list::main(&arguments),
         Command::Replay(arguments) => replay::main(&arguments),
-    })
+        Command::Case(arguments) => case::main(&arguments),
+        Command::Check(arguments) => check::main(&arguments),
+        Command::Compare(arguments) => compare::main(&arguments),
+        Command::Diff(arguments) => diff::main(&arguments),
+        Command::Baseline(arguments) => baseline::main(&arguments),
+        Command::Export(arguments) => export::main(&arguments),
+        Command::Merge(arguments) => merge::main(&arguments),
+        Command::Fleet(arguments) => fleet::main(&arguments),
+        Command::Bisect(arguments) => bisect::main(&arguments),
+    };
+    let exit = outcome.unwrap_or_else(|error| {
+        output::error(&error.message);
+        error.exit
+    });
+    ExitCode::from(if for_git { exit.for_git_bisect() } else { exit as u8 })
 }

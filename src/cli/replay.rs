@@ -17,6 +17,9 @@ pub(super) struct Arguments {
     /// Try up to this many times, for a failure that comes and goes
     #[arg(long, default_value = "1", value_name = "N")]
     repeat: NonZeroUsize,
+    /// Exit as `git bisect run` expects: 0 good, 1 bad, 125 cannot tell
+    #[arg(long)]
+    pub git_exit_codes: bool,
     #[command(flatten)]
     target: Target,
 }

@@ -38,6 +38,9 @@ pub(super) struct Arguments {
     /// Show every failure in full, the traits, and what the subject prints
     #[arg(long, short)]
     pub verbose: bool,
+    /// Exit as `git bisect run` expects: 0 good, 1 bad, 125 cannot tell
+    #[arg(long)]
+    pub git_exit_codes: bool,
     #[command(flatten)]
     pub target: Target,
 }

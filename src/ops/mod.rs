@@ -2,6 +2,7 @@
 
 mod argmax;
 mod atomics;
+pub mod compare;
 mod expm;
 mod judge;
 mod matmul;

@@ -3,6 +3,7 @@
 //! Index reductions have no module here: they are exact.
 
 pub mod atomics;
+pub mod compare;
 mod departure;
 pub mod expm;
 mod file;

@@ -128,6 +128,16 @@ impl Lane {
         Ok(CheckResult { id, status, message, tally, repeatable, finding, elapsed })
     }
 
+    /// The first of `cases` that fails, and what it broke; neither confirmed nor shrunk.
+    pub fn first_failure(
+        &mut self,
+        check: &Check,
+        cases: Range<usize>,
+    ) -> Result<Option<(usize, Failure)>, RunError> {
+        let stint = Stint { check: check.id(), cases, singly: 0..0, tally: Tally::default() };
+        Ok(self.search(check, stint)?.1.map(|suspect| (suspect.index, suspect.failure)))
+    }
+
     /// Runs a stint up to its first failure. If the worker is lost, a new one finds the culprit.
     fn search(
         &mut self,

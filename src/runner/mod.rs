@@ -20,4 +20,5 @@ pub use lane::Lane;
 pub use link::{Launch, RunError};
 pub use select::{Partition, Selection};
 pub use session::{Schedule, Session};
+pub use shrink::shrink;
 pub use worker::{Opener, serve_if_worker};

@@ -25,7 +25,7 @@ fn is_fair(case: &Case, subject: &Description) -> bool {
 }
 
 /// Adopts simpler cases for as long as `fails` gives a failure for one and `budget` lasts.
-pub(super) fn shrink<E>(
+pub fn shrink<E>(
     mut best: (Case, Failure),
     subject: &Description,
     budget: Duration,

@@ -2,6 +2,7 @@
 
 mod arrangement;
 mod dtype;
+pub mod file;
 mod layout;
 mod strided;
 

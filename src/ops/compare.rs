@@ -1,0 +1,1 @@
+//! The judge of a whole model's output.

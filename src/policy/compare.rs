@@ -1,0 +1,1 @@
+//! How much worse than a reference run a model's output may be.

@@ -1,0 +1,3 @@
+//! Tests of faults.
+
+fn main() {}
