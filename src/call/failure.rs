@@ -49,6 +49,15 @@ pub enum Witness {
         /// The element, in logical row-major order.
         position: usize,
     },
+    /// Some elements of the result lie, together, within a Euclidean distance of these values.
+    Near {
+        /// The elements, in logical row-major order.
+        positions: Vec<usize>,
+        /// The bits of each one's exact value as an f64.
+        exact_bits: Vec<u64>,
+        /// The bits of the largest allowed distance as an f64.
+        distance_bits: u64,
+    },
     /// One index of the result is among these.
     OneOf {
         /// The element, in logical row-major order.

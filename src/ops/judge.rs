@@ -8,7 +8,7 @@ use crate::policy::{Allowed, Policy};
 /// Judges the `outcomes` of a case, one for each step. A pure function.
 ///
 /// The first failure decides. Otherwise a case with a declined step is declined, and one in which
-/// no step passes is inconclusive.
+/// no step passes, or about which a rule that spans calls is in doubt, is inconclusive.
 ///
 /// # Panics
 /// May panic if a call is not [valid](crate::call::Call::validate).
@@ -67,9 +67,12 @@ fn judge_steps(case: &Case, outcomes: &[Outcome], policy: &Policy, notes: &mut N
     for &operation in Operation::ALL {
         if let Some(judge_sequence) = contract(operation).judge_sequence
             && seen.iter().any(|step| step.call.operation() == Some(operation))
-            && let failed @ Verdict::Fail(_) = judge_sequence(&seen, notes)
         {
-            return failed;
+            match judge_sequence(&seen, notes) {
+                failed @ Verdict::Fail(_) => return failed,
+                Verdict::Pass => {}
+                doubt => verdicts = vec![doubt],
+            }
         }
     }
     if verdicts.contains(&Verdict::Pass) {
