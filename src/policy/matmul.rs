@@ -1,1 +1,245 @@
 //! The tolerances of matmul.
+//!
+//! Throughout, S is the sum of |a||b| over an element's finite products, with each nonzero
+//! subnormal factor counted as its format's smallest normal: matrix units align on that exponent.
+
+use super::{Allowed, Behaviour};
+use crate::float::{Format, Rounding, power_of_two};
+
+/// The relative error of a product whose two factors are each cut to TF32: (1 + 2^-10)² − 1.
+const TF32_PRODUCT_ERROR: f64 = 2.0 / 1024.0 + 1.0 / (1024.0 * 1024.0);
+
+/// Makes room for the judge's own errors, so that they never fail a right result.
+///
+/// The reference is within 2^-21 of γ_K·S (see `ops::matmul::reference`), S is summed in f64 to
+/// within 2^-25 of itself at the longest K, and the bound takes a dozen roundings of 2^-53.
+const OWN_ERROR: f64 = 1.0 + 1.0 / (1 << 20) as f64;
+
+/// γ_n = n·u / (1 − n·u) bounds the relative error of `n` roundings of `unit` each (Higham,
+/// Accuracy and Stability of Numerical Algorithms, lemma 3.1). `None` once it passes 1.
+fn gamma(n: usize, unit: f64) -> Option<f64> {
+    let first_order = n as f64 * unit;
+    (first_order <= 0.5).then(|| first_order / (1.0 - first_order))
+}
+
+/// The formats in which a product is computed, at the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arithmetic {
+    /// Of the operands and the result.
+    pub storage: Format,
+    /// What must be kept of each operand.
+    pub inputs: Format,
+    /// Of the partial sums.
+    pub sums: Format,
+}
+
+impl Arithmetic {
+    /// The arithmetic of operands in `storage`. The TF32 switch reaches f32 alone.
+    pub fn new(storage: Format, tf32: bool) -> Self {
+        let inputs = if tf32 && storage == Format::F32 { Format::TF32 } else { storage };
+        let sums = if storage == Format::F64 { Format::F64 } else { Format::F32 };
+        Self { storage, inputs, sums }
+    }
+
+    /// Whether operands may lose bits.
+    pub fn is_tf32(self) -> bool {
+        self.inputs != self.storage
+    }
+
+    /// A sum is exact in every order if S is at most 2 to this power times its products' quantum.
+    ///
+    /// Each partial sum is then a multiple of the quantum that the sum format holds with a bit to
+    /// spare, so an adder that aligns its terms on the largest and truncates them drops nothing.
+    pub fn exact_bits(self) -> u32 {
+        self.sums.fraction_bits - 1
+    }
+
+    /// Whether `value` may turn into an infinity on its way into the multiplier.
+    pub fn may_round_to_infinity(self, value: f64) -> bool {
+        self.is_tf32() && self.inputs.round_with(value, Rounding::NearestAway).is_infinite()
+    }
+}
+
+/// What the rules need to know of the products that make up one element.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    /// S.
+    pub magnitude: f64,
+    /// At least as many as are not zero.
+    pub nonzero: usize,
+    /// A power of two that divides them all.
+    pub quantum: f64,
+}
+
+/// Partial sums that are rounded to the storage format, where that is declared.
+#[derive(Clone, Copy, Debug)]
+struct NarrowSums {
+    /// The smallest step that such a sum keeps.
+    tiny: f64,
+    max: f64,
+}
+
+/// What the elements of one product may be.
+#[derive(Clone, Copy, Debug)]
+pub struct Tolerance {
+    /// The formats.
+    pub arithmetic: Arithmetic,
+    /// Whether subnormal operands, partial sums and results may become zero.
+    pub flushes: bool,
+    narrow: Option<NarrowSums>,
+    /// c + (1 + c)·γ_K.
+    relative: Option<f64>,
+    underflow: f64,
+    /// The smallest normal and half the largest value of the sum format.
+    sum_range: [f64; 2],
+    result_roundoff: f64,
+    result_underflow: f64,
+    result_max: f64,
+    /// The smallest magnitude that rounds to an infinite result.
+    result_overflow: f64,
+}
+
+impl Tolerance {
+    /// For sums of `depth` products.
+    pub fn new(arithmetic: Arithmetic, depth: usize, allowed: Allowed) -> Self {
+        let Arithmetic { storage, sums, .. } = arithmetic;
+        let flushes = allowed.has(Behaviour::FlushesSubnormals);
+        // A flushing adder may lose both the product and the sum of each step.
+        let tiny = |format: Format| {
+            if flushes { 2.0 * format.min_normal() } else { format.min_subnormal() }
+        };
+        // f32 sums may come from a matrix unit, which truncates: twice the error of rounding.
+        let unit = sums.unit_roundoff() * if sums == Format::F32 { 2.0 } else { 1.0 };
+        let cut = if arithmetic.is_tf32() { TF32_PRODUCT_ERROR } else { 0.0 };
+        // The f64 reference rounds three products a term, each of which may underflow.
+        let reference_underflow =
+            if sums == Format::F64 { 2.0 * sums.min_subnormal() } else { 0.0 };
+        let half_ulp_at_top = power_of_two(storage.max_exponent()) * storage.unit_roundoff();
+        Self {
+            arithmetic,
+            flushes,
+            narrow: (allowed.has(Behaviour::NarrowSplitK) && storage != sums)
+                .then(|| NarrowSums { tiny: tiny(storage), max: storage.max_finite() }),
+            relative: gamma(depth, unit).map(|gamma| cut + (1.0 + cut) * gamma),
+            underflow: depth as f64 * (tiny(sums) + reference_underflow),
+            sum_range: [sums.min_normal(), sums.max_finite() / 2.0],
+            result_roundoff: storage.unit_roundoff(),
+            result_underflow: storage.min_subnormal() / 2.0,
+            result_max: storage.max_finite(),
+            result_overflow: storage.max_finite() + half_ulp_at_top,
+        }
+    }
+
+    /// Whether some legal order of summation may overflow, so that nothing can be said.
+    pub fn may_overflow(&self, terms: Terms) -> bool {
+        terms.magnitude >= self.sum_range[1]
+            || self
+                .narrow
+                .is_some_and(|narrow| terms.nonzero > 1 && terms.magnitude >= narrow.max / 2.0)
+    }
+
+    /// Whether every legal sum of `terms` is exact, given that their factors are kept whole.
+    ///
+    /// A lone product has nothing to be aligned with, so it only has to fit the sum format.
+    pub fn is_exact(&self, terms: Terms) -> bool {
+        let Terms { magnitude, nonzero, quantum } = terms;
+        let fits = |bits: u32| magnitude <= quantum * (1_u64 << bits) as f64;
+        let Arithmetic { storage, sums, .. } = self.arithmetic;
+        if nonzero <= 1 && fits(sums.fraction_bits + 1) {
+            return nonzero == 0
+                || magnitude >= self.sum_range[0] && quantum >= sums.min_subnormal();
+        }
+        quantum >= self.sum_range[0]
+            && fits(self.arithmetic.exact_bits())
+            && self
+                .narrow
+                .is_none_or(|narrow| quantum >= narrow.tiny && fits(storage.fraction_bits + 1))
+    }
+
+    /// The largest error of an element whose true value is `exact`; `None` if no bound follows.
+    ///
+    /// The sum is off by at most E = (c + (1 + c)·γ_K)·S + K·(the sum format's smallest
+    /// subnormal) in any order, with or without fused multiply-add, where c is what cutting the
+    /// inputs costs. Rounding it to the result adds u·(|exact| + E) and half a subnormal.
+    /// `flushable` is the part of the sum that vanishes if subnormal factors are flushed.
+    /// With narrow partial sums each nonzero term meets, at most, one more rounding for each.
+    pub fn bound(&self, terms: Terms, exact: f64, flushable: f64) -> Option<f64> {
+        let mut error = self.relative? * terms.magnitude + self.underflow + flushable;
+        if let Some(narrow) = self.narrow {
+            error += gamma(terms.nonzero, self.result_roundoff)? * (terms.magnitude + error)
+                + 2.0 * terms.nonzero as f64 * narrow.tiny;
+        }
+        Some(
+            (error + self.result_roundoff * (exact.abs() + error) + self.result_underflow)
+                * OWN_ERROR,
+        )
+    }
+
+    /// The results that stand for the real numbers from `low` to `high`: an infinity where they
+    /// reach one, and zero where they reach a subnormal that may be flushed.
+    pub fn results(&self, [low, high]: [f64; 2]) -> [f64; 2] {
+        let upper = |end: f64| match end {
+            _ if end >= self.result_overflow => f64::INFINITY,
+            _ if end < -self.result_max => f64::NEG_INFINITY,
+            _ if self.flushes && end > -self.arithmetic.storage.min_normal() => end.max(0.0),
+            _ => end,
+        };
+        [-upper(-low), upper(high)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use approx::assert_relative_eq;
+    use rstest::rstest;
+
+    fn tolerance(storage: Format, tf32: bool, depth: usize) -> Tolerance {
+        Tolerance::new(Arithmetic::new(storage, tf32), depth, Allowed::default())
+    }
+
+    #[rstest]
+    #[case(Format::F64, false, 9.0 * power_of_two(-53))]
+    #[case(Format::F64, true, 9.0 * power_of_two(-53))]
+    #[case(Format::F32, false, 17.0 * power_of_two(-24))]
+    #[case(Format::F32, true, 1.955_094e-3)]
+    #[case(Format::F16, true, power_of_two(-11) + power_of_two(-20) + power_of_two(-25))]
+    #[case(Format::BF16, false, power_of_two(-8) + power_of_two(-20))]
+    fn the_bound_of_eight_positive_terms(
+        #[case] storage: Format,
+        #[case] tf32: bool,
+        #[case] due: f64,
+    ) {
+        let terms = Terms { magnitude: 1.0, nonzero: 8, quantum: 0.0 };
+        let bound = tolerance(storage, tf32, 8).bound(terms, 1.0, 0.0).unwrap();
+        assert_relative_eq!(bound / due, 1.0, max_relative = 1e-5);
+    }
+
+    #[rstest]
+    #[case(4_194_304.0, 2, 1.0, true)]
+    #[case(4_194_305.0, 2, 1.0, false)]
+    #[case(16_777_215.0, 1, 1.0, true)]
+    #[case(16_777_217.0, 1, 1.0, false)]
+    #[case(power_of_two(-120), 2, power_of_two(-127), false)]
+    #[case(power_of_two(-127), 1, power_of_two(-127), false)]
+    fn where_f32_sums_stop_being_exact(
+        #[case] magnitude: f64,
+        #[case] nonzero: usize,
+        #[case] quantum: f64,
+        #[case] exact: bool,
+    ) {
+        let terms = Terms { magnitude, nonzero, quantum };
+        assert_eq!(tolerance(Format::F32, false, 2).is_exact(terms), exact);
+    }
+
+    #[rstest]
+    #[case([65000.0, 65519.0], [65000.0, 65519.0])]
+    #[case([65000.0, 65520.0], [65000.0, f64::INFINITY])]
+    #[case([-70000.0, -65505.0], [f64::NEG_INFINITY; 2])]
+    fn an_f16_result_may_be_infinite_from_65520(
+        #[case] reals: [f64; 2],
+        #[case] results: [f64; 2],
+    ) {
+        assert_eq!(tolerance(Format::F16, false, 2).results(reals), results);
+    }
+}

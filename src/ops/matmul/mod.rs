@@ -1,12 +1,26 @@
 //! The contract of matmul.
 
+mod checksum;
+mod factors;
+mod families;
+mod judge;
+mod lines;
+mod product;
+mod reference;
+mod shapes;
+mod shrink;
+mod special;
+#[cfg(test)]
+mod tests;
+mod tf32;
+mod values;
+
 use super::Contract;
-use crate::check::Verdict;
 
 pub(super) const CONTRACT: Contract = Contract {
-    families: &[],
-    judge: |_, _| Verdict::Inconclusive("no rule is written for this operation".into()),
+    families: &[families::FAMILIES],
+    judge: judge::judge,
     judge_sequence: None,
-    smaller: |_, _| Vec::new(),
-    remark: None,
+    smaller: shrink::smaller,
+    remark: Some(tf32::remark),
 };

@@ -1,0 +1,75 @@
+//! Clears the right rows of an exact product in time proportional to its operands.
+//!
+//! In units of each line's quantum the product is one of integers, so for any weights w, row i of
+//! the result satisfies Σ_j c_ij·w_j = Σ_k a_ik·(Σ_j b_kj·w_j) modulo 2^64 (Freivalds' check).
+//! Odd weights always show one wrong element, and random ones all but always show several.
+//! A row that is not cleared is recomputed, so a checksum never fails a result.
+
+use super::lines::{ELEMENTS_PER_TASK, Lines};
+use rayon::prelude::*;
+use std::ops::Range;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// Integers below this convert to `i64` and back without loss.
+const LIMIT: f64 = (1_u64 << 62) as f64;
+
+/// Lines whose quantum lies further from 1 are left alone, so that no scaling here rounds.
+const MOST_SCALE: f64 = 1e150;
+
+/// The weighted sum of the columns of one matrix of `b`.
+pub(super) struct Checksum {
+    /// For each column, the inverse of its quantum and its weight.
+    columns: Vec<(f64, i64)>,
+    sums: Vec<i64>,
+}
+
+/// What turns a line into integers, if anything does.
+fn inverse_quantum(lines: &Lines, line: usize) -> Option<f64> {
+    let profile = &lines.profiles[line];
+    let moderate = (1.0 / MOST_SCALE..MOST_SCALE).contains(&profile.quantum);
+    (profile.finite && moderate && profile.span() < LIMIT).then(|| 1.0 / profile.quantum)
+}
+
+impl Checksum {
+    /// `None` if a column cannot be read as integers.
+    pub fn new(b: &Lines, lines: Range<usize>) -> Option<Self> {
+        let weighted = |line: usize| {
+            Some((inverse_quantum(b, line)?, xxh3_64(&(line as u64).to_le_bytes()) as i64 | 1))
+        };
+        let columns: Vec<_> = lines.clone().map(weighted).collect::<Option<_>>()?;
+        let mut sums = vec![0_i64; b.values.line(lines.start).len()];
+        let stretch = (ELEMENTS_PER_TASK / columns.len()).max(256);
+        let add = |(part, sums): (usize, &mut [i64])| {
+            for (line, &(scale, weight)) in lines.clone().zip(&columns) {
+                for (sum, value) in sums.iter_mut().zip(&b.values.line(line)[part * stretch..]) {
+                    *sum = sum.wrapping_add(weight.wrapping_mul((value * scale) as i64));
+                }
+            }
+        };
+        if sums.len() > stretch {
+            sums.par_chunks_mut(stretch).enumerate().for_each(add);
+        } else {
+            add((0, &mut sums));
+        }
+        Some(Self { columns, sums })
+    }
+
+    /// Whether `got` is the exact, unrounded product of `row` of `a` with the columns.
+    pub fn clears(&self, a: &Lines, row: usize, got: &[f64]) -> bool {
+        let Some(row_scale) = inverse_quantum(a, row) else { return false };
+        let terms = a.values.line(row).iter().zip(&self.sums);
+        let mut rest = terms.fold(0_i64, |rest, (value, sum)| {
+            rest.wrapping_add(sum.wrapping_mul((value * row_scale) as i64))
+        });
+        for (&value, &(scale, weight)) in got.iter().zip(&self.columns) {
+            let scaled = value * (row_scale * scale);
+            let integer = scaled as i64;
+            if integer as f64 != scaled || scaled.abs() >= LIMIT || (integer == 0) != (value == 0.0)
+            {
+                return false;
+            }
+            rest = rest.wrapping_sub(integer.wrapping_mul(weight));
+        }
+        rest == 0
+    }
+}

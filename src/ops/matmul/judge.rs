@@ -1,0 +1,262 @@
+//! The judge of one product. Every element is judged, at every size.
+
+use super::checksum::Checksum;
+use super::lines::{Along, Reader};
+use super::product::{Due, Product};
+use super::reference::dots;
+use super::tf32;
+use crate::call::{Call, Failure, Witness};
+use crate::check::{Notes, Seen, Verdict};
+use crate::float::wide::DoubleDouble;
+use crate::policy::matmul::Arithmetic;
+use crate::tensor::Tensor;
+use rayon::prelude::*;
+use std::ops::Range;
+
+/// Rows that are judged together, few enough to stay in cache while the columns pass by.
+const BAND: usize = 32;
+/// A matrix with fewer multiplications is judged by one thread.
+const PARALLEL_WORK: usize = 1 << 22;
+/// With an extent below this, a checksum costs about as much as the product.
+const CHECKSUM_EXTENT: usize = 16;
+
+/// The errors of the elements that only a bound judges.
+#[derive(Default)]
+struct Errors {
+    count: usize,
+    largest_share: f64,
+    /// Of the errors as shares of S, positive away from zero.
+    sum: f64,
+    sum_of_squares: f64,
+}
+
+impl Errors {
+    fn add(&mut self, got: f64, exact: DoubleDouble, bound: f64, magnitude: f64) {
+        let error = (got - exact.high) - exact.low;
+        let relative = error * exact.high.signum() / magnitude;
+        if relative.is_finite() {
+            let largest_share = error.abs() / bound;
+            self.merge(&Self {
+                count: 1,
+                largest_share,
+                sum: relative,
+                sum_of_squares: relative * relative,
+            });
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.largest_share = self.largest_share.max(other.largest_share);
+        self.sum += other.sum;
+        self.sum_of_squares += other.sum_of_squares;
+    }
+
+    fn note(&self, depth: usize, notes: &mut Notes) {
+        if self.count > 0 {
+            notes.metric("share-of-bound", self.largest_share, depth);
+            notes.metric("rms-error", (self.sum_of_squares / self.count as f64).sqrt(), depth);
+            notes.metric("mean-signed-error", self.sum / self.count as f64, depth);
+        }
+    }
+}
+
+/// What some rows of the result showed.
+#[derive(Default)]
+struct Findings {
+    /// Positions in logical row-major order.
+    wrong: Vec<usize>,
+    /// What was due at the first of them, and its range.
+    first: Option<(Due, [f64; 2])>,
+    any_right: bool,
+    unjudged_because: Option<&'static str>,
+    errors: Errors,
+}
+
+impl Findings {
+    fn merged(mut self, mut later: Self) -> Self {
+        self.wrong.append(&mut later.wrong);
+        self.errors.merge(&later.errors);
+        Self {
+            first: self.first.or(later.first),
+            any_right: self.any_right || later.any_right,
+            unjudged_because: self.unjudged_because.or(later.unjudged_because),
+            ..self
+        }
+    }
+}
+
+/// One matrix of the batch, and what came back for it.
+struct Matrix<'a> {
+    product: &'a Product,
+    result: Reader<'a>,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    plainly_exact: bool,
+    checksum: Option<Checksum>,
+}
+
+impl<'a> Matrix<'a> {
+    fn new(product: &'a Product, result: Reader<'a>, matrix: usize) -> Self {
+        let (rows, columns) = (product.a.of_matrix(matrix), product.b.of_matrix(matrix));
+        let plainly_exact = product.is_plainly_exact(matrix);
+        let worthwhile =
+            plainly_exact && rows.len().min(columns.len()).min(product.depth) >= CHECKSUM_EXTENT;
+        let checksum = worthwhile.then(|| Checksum::new(&product.b, columns.clone())).flatten();
+        Self { product, result, rows, columns, plainly_exact, checksum }
+    }
+
+    fn judge(&self) -> Findings {
+        let band = |top: usize| self.judge_band(top..self.rows.end.min(top + BAND));
+        if self.rows.len() * self.columns.len() * self.product.depth < PARALLEL_WORK {
+            return self
+                .rows
+                .clone()
+                .step_by(BAND)
+                .map(band)
+                .fold(Findings::default(), Findings::merged);
+        }
+        // Merged in order, so that metrics do not depend on the threads.
+        let bands: Vec<_> = self.rows.clone().into_par_iter().step_by(BAND).map(band).collect();
+        bands.into_iter().fold(Findings::default(), Findings::merged)
+    }
+
+    /// The rows of `band` that no checksum clears, and their results.
+    fn open_rows(&self, band: Range<usize>) -> (Vec<usize>, Vec<f64>) {
+        let width = self.columns.len();
+        let (mut rows, mut got) = (Vec::with_capacity(band.len()), vec![0.0; band.len() * width]);
+        for row in band {
+            let got = &mut got[rows.len() * width..][..width];
+            self.result.read(row, got);
+            if !self
+                .checksum
+                .as_ref()
+                .is_some_and(|checksum| checksum.clears(&self.product.a, row, got))
+            {
+                rows.push(row);
+            }
+        }
+        got.truncate(rows.len() * width);
+        (rows, got)
+    }
+
+    fn judge_band(&self, band: Range<usize>) -> Findings {
+        let Product { a, b, tolerance, .. } = self.product;
+        let (rows, got) = self.open_rows(band.clone());
+        let sums = dots(&a.values, &rows, &b.values, self.columns.clone());
+        let storage = tolerance.arithmetic.storage;
+        let right = |(&got, &sum): (&f64, &f64)| got == sum || got == storage.round(sum);
+        if self.plainly_exact && got.iter().zip(&sums).all(right) {
+            return Findings { any_right: true, ..Findings::default() };
+        }
+        let magnitudes = dots(a.magnitudes(), &rows, b.magnitudes(), self.columns.clone());
+        let mut findings = Findings { any_right: rows.len() < band.len(), ..Findings::default() };
+        let width = self.columns.len();
+        for (slot, &row) in rows.iter().enumerate() {
+            for (across, column) in self.columns.clone().enumerate() {
+                let at = slot * width + across;
+                let due = self.product.due(row, column, sums[at], magnitudes[at]);
+                self.judge_element(
+                    row * width + across,
+                    got[at],
+                    due,
+                    magnitudes[at],
+                    &mut findings,
+                );
+            }
+        }
+        findings
+    }
+
+    #[inline]
+    fn judge_element(
+        &self,
+        position: usize,
+        got: f64,
+        due: Due,
+        magnitude: f64,
+        findings: &mut Findings,
+    ) {
+        match due {
+            Due::Anything(reason) => findings.unjudged_because = Some(reason),
+            Due::Near { exact, bound } => findings.errors.add(got, exact, bound, magnitude),
+            Due::NonFinite(_) | Due::Exactly(_) => {}
+        }
+        let Some([low, high]) = self.product.range(due) else { return };
+        if low <= got && got <= high || low.is_nan() && got.is_nan() {
+            findings.any_right = true;
+        } else {
+            findings.wrong.push(position);
+            findings.first.get_or_insert((due, [low, high]));
+        }
+    }
+}
+
+fn broken_rule(due: Due, got: f64) -> (&'static str, &'static str) {
+    match due {
+        Due::NonFinite(value) if value.is_nan() => {
+            ("lost-nan", "a NaN, infinity times zero, or infinities of both signs must give NaN")
+        }
+        Due::NonFinite(_) => {
+            ("lost-infinity", "infinite products of one sign must give that infinity")
+        }
+        _ if got.is_nan() => {
+            ("spurious-nan", "finite inputs whose sums cannot overflow must not give NaN")
+        }
+        Due::Exactly(_) => (
+            "not-exact",
+            "every legal order of summation gives this element exactly, rounded once to nearest even",
+        ),
+        _ => ("outside-bound", "the error is larger than any legal order of summation can make it"),
+    }
+}
+
+fn failure(result: &Tensor, wrong: &[usize], due: Due, [low, high]: [f64; 2]) -> Failure {
+    let (dtype, position) = (result.dtype(), wrong[0]);
+    let index = result.layout().index(position);
+    let bits = result.cell_bits(result.layout().cell(&index));
+    let (rule, message) = broken_rule(due, dtype.decode(bits));
+    let expected = match due {
+        Due::Near { exact, bound } => format!("{:?} ± {bound:.3e}", exact.high),
+        Due::Exactly(value) | Due::NonFinite(value) if !value.is_nan() => {
+            dtype.show(dtype.encode(value))
+        }
+        _ => "NaN".into(),
+    };
+    let witness = if low.is_nan() {
+        Witness::IsNan { position }
+    } else {
+        Witness::within(position, low, high)
+    };
+    Failure::new(rule, message)
+        .at("result", &index)
+        .values(expected, dtype.show(bits))
+        .witness(witness)
+        .wrong(result.shape(), wrong)
+}
+
+pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
+    let (Call::Matmul { a, b }, Some(result)) = (seen.call, &seen.output.result) else {
+        unreachable!("a product's form is judged first")
+    };
+    if result.elements() == 0 {
+        return Verdict::Pass;
+    }
+    let storage = a.dtype().format().expect("a valid product is of floats");
+    let product = Product::new(a, b, Arithmetic::new(storage, seen.tf32), seen.allowed);
+    let reader = Reader::new(result, Along::Rows);
+    let findings = (0..reader.matrices)
+        .map(|matrix| Matrix::new(&product, reader, matrix).judge())
+        .fold(Findings::default(), Findings::merged);
+    if let Some((due, range)) = findings.first {
+        return failure(result, &findings.wrong, due, range).into();
+    }
+    findings.errors.note(product.depth, notes);
+    if product.tolerance.arithmetic.is_tf32() && findings.errors.count > 0 {
+        tf32::note(&product, result, notes);
+    }
+    match findings.unjudged_because {
+        Some(reason) if !findings.any_right => Verdict::Inconclusive(reason.into()),
+        _ => Verdict::Pass,
+    }
+}

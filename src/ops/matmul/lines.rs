@@ -1,0 +1,206 @@
+//! The rows of `a` and the columns of `b`, decoded, with what the rules need to know of each.
+
+use crate::float::{Format, power_of_two};
+use crate::policy::matmul::Arithmetic;
+use crate::tensor::{DType, Tensor};
+use rayon::prelude::*;
+use std::sync::OnceLock;
+
+/// Values that one vector instruction takes. Lines are padded with zeros to a multiple of it.
+pub(super) const LANES: usize = 2;
+
+/// Work on fewer elements than this is not worth sharing among threads.
+pub(super) const ELEMENTS_PER_TASK: usize = 1 << 16;
+
+/// One of the two ways through a matrix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Along {
+    Rows,
+    Columns,
+}
+
+/// The lines of a matrix, or those of all the matrices of a batch, one after another.
+#[derive(Clone, Copy)]
+pub(super) struct Reader<'a> {
+    tensor: &'a Tensor,
+    pub matrices: usize,
+    pub per_matrix: usize,
+    pub length: usize,
+    /// The cells from one matrix, one line and one element to the next.
+    strides: [isize; 3],
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(tensor: &'a Tensor, along: Along) -> Self {
+        let (shape, strides) = (tensor.shape(), &tensor.layout().strides);
+        let first = shape.len() - 2;
+        let (across, within) =
+            if along == Along::Rows { (first, first + 1) } else { (first + 1, first) };
+        Self {
+            tensor,
+            matrices: shape[..first].iter().product(),
+            per_matrix: shape[across],
+            length: shape[within],
+            strides: [strides[0], strides[across], strides[within]],
+        }
+    }
+
+    /// Decodes `line` into the start of `values`.
+    pub fn read(&self, line: usize, values: &mut [f64]) {
+        let values = &mut values[..self.length];
+        let single = |bits: u32| f64::from(f32::from_bits(bits));
+        match self.tensor.dtype() {
+            DType::F16 => self
+                .gather(line, values, |bytes| Format::F16.decode(u16::from_le_bytes(bytes).into())),
+            DType::Bf16 => self
+                .gather(line, values, |bytes| single(u32::from(u16::from_le_bytes(bytes)) << 16)),
+            DType::F32 => self.gather(line, values, |bytes| single(u32::from_le_bytes(bytes))),
+            _ => self.gather(line, values, f64::from_le_bytes),
+        }
+    }
+
+    fn gather<const SIZE: usize>(
+        &self,
+        line: usize,
+        values: &mut [f64],
+        decode: impl Fn([u8; SIZE]) -> f64,
+    ) {
+        let (cells, _) = self.tensor.buffer().as_chunks();
+        let (matrix, line) = ((line / self.per_matrix) as isize, (line % self.per_matrix) as isize);
+        let start = matrix * self.strides[0] + line * self.strides[1];
+        let mut cell = self.tensor.layout().offset.wrapping_add_signed(start);
+        for value in values {
+            *value = decode(cells[cell]);
+            cell = cell.wrapping_add_signed(self.strides[2]);
+        }
+    }
+}
+
+/// The value of the lowest set bit of a finite `value` that is not zero.
+pub(super) fn quantum(value: f64) -> f64 {
+    power_of_two(lowest_bit(value.abs().to_bits()))
+}
+
+fn lowest_bit(magnitude: u64) -> i32 {
+    (magnitude >> 52).max(1) as i32 - 1075 + (magnitude | 1 << 52).trailing_zeros() as i32
+}
+
+/// A summary of one line.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Profile {
+    /// The largest finite magnitude.
+    pub max: f64,
+    /// The largest power of two that divides every finite value; 1 if they are all zero.
+    pub quantum: f64,
+    /// How many values are not zero.
+    pub nonzero: usize,
+    /// Where that value is, if there is exactly one.
+    pub only: Option<usize>,
+    /// Whether the mode must keep every bit of every value.
+    pub whole: bool,
+    pub finite: bool,
+    pub subnormal: bool,
+    pub may_round_to_infinity: bool,
+}
+
+impl Profile {
+    fn of(values: &[f64], arithmetic: Arithmetic) -> Self {
+        let (mut max, mut below_min, mut all_bits) = (0, u64::MAX, 0);
+        let (mut lowest, mut nonzero, mut finite) = (i32::MAX, 0, true);
+        for value in values {
+            let bits = value.abs().to_bits();
+            nonzero += usize::from(bits != 0);
+            if bits >= Format::F64.infinity() {
+                finite = false;
+                continue;
+            }
+            max = max.max(bits);
+            below_min = below_min.min(bits.wrapping_sub(1));
+            all_bits |= bits;
+            lowest =
+                lowest.min(std::hint::select_unpredictable(bits == 0, i32::MAX, lowest_bit(bits)));
+        }
+        let (max, inputs) = (f64::from_bits(max), arithmetic.inputs);
+        Self {
+            max,
+            quantum: if max == 0.0 { 1.0 } else { power_of_two(lowest) },
+            nonzero,
+            only: (nonzero == 1).then(|| values.iter().position(|&value| value != 0.0)).flatten(),
+            whole: all_bits.trailing_zeros() >= 52 - inputs.fraction_bits
+                && lowest >= inputs.min_exponent() - inputs.fraction_bits as i32,
+            finite,
+            subnormal: below_min < inputs.min_normal().to_bits() - 1,
+            may_round_to_infinity: arithmetic.may_round_to_infinity(max),
+        }
+    }
+
+    /// The largest magnitude, in quanta.
+    pub fn span(&self) -> f64 {
+        self.max / self.quantum
+    }
+}
+
+/// Lines of equal length, side by side in memory.
+pub(super) struct Table {
+    values: Vec<f64>,
+    pitch: usize,
+}
+
+impl Table {
+    /// One line, with its padding.
+    pub fn line(&self, line: usize) -> &[f64] {
+        &self.values[line * self.pitch..][..self.pitch]
+    }
+}
+
+/// An operand, as the lines that run along K.
+pub(super) struct Lines {
+    pub values: Table,
+    pub profiles: Vec<Profile>,
+    pub per_matrix: usize,
+    min_normal: f64,
+    magnitudes: OnceLock<Table>,
+}
+
+impl Lines {
+    pub fn new(reader: Reader<'_>, arithmetic: Arithmetic) -> Self {
+        let count = reader.matrices * reader.per_matrix;
+        let pitch = reader.length.max(1).next_multiple_of(LANES);
+        let (mut values, mut profiles) =
+            (vec![0.0; count * pitch], vec![Profile::default(); count]);
+        let read = |(line, (values, profile)): (usize, (&mut [f64], &mut Profile))| {
+            reader.read(line, values);
+            *profile = Profile::of(values, arithmetic);
+        };
+        if values.len() > ELEMENTS_PER_TASK {
+            values.par_chunks_mut(pitch).zip(&mut profiles).enumerate().for_each(read);
+        } else {
+            values.chunks_mut(pitch).zip(&mut profiles).enumerate().for_each(read);
+        }
+        Self {
+            values: Table { values, pitch },
+            profiles,
+            per_matrix: reader.per_matrix,
+            min_normal: arithmetic.storage.min_normal(),
+            magnitudes: OnceLock::new(),
+        }
+    }
+
+    /// The numbers of the lines of one matrix of the batch.
+    pub fn of_matrix(&self, matrix: usize) -> std::ops::Range<usize> {
+        matrix * self.per_matrix..(matrix + 1) * self.per_matrix
+    }
+
+    /// What each value counts for in S: nothing if it is not finite, and no less than a normal.
+    pub fn magnitudes(&self) -> &Table {
+        let counted = |value: &f64| {
+            let size = value.abs();
+            let raised = if size < self.min_normal { self.min_normal } else { size };
+            if size > 0.0 && size < f64::INFINITY { raised } else { 0.0 }
+        };
+        self.magnitudes.get_or_init(|| Table {
+            values: self.values.values.iter().map(counted).collect(),
+            pitch: self.values.pitch,
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! The contract applied to one call: what is due at each element of its result.
+
+use super::lines::{Along, Lines, Profile, Reader, quantum};
+use super::reference::wide_dot;
+use crate::float::{Format, wide::DoubleDouble};
+use crate::policy::Allowed;
+use crate::policy::matmul::{Arithmetic, Terms, Tolerance};
+use crate::tensor::Tensor;
+
+/// What one element must be.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Due {
+    /// Anything, for this reason.
+    Anything(&'static str),
+    /// A NaN, or this infinity.
+    NonFinite(f64),
+    /// This value of the result's format, or a flushed one where that is declared.
+    Exactly(f64),
+    /// No further than `bound` from `exact`.
+    Near { exact: DoubleDouble, bound: f64 },
+}
+
+/// The operands of one call, and its tolerance.
+pub(super) struct Product {
+    pub a: Lines,
+    pub b: Lines,
+    pub depth: usize,
+    pub tolerance: Tolerance,
+}
+
+impl Product {
+    pub fn new(a: &Tensor, b: &Tensor, arithmetic: Arithmetic, allowed: Allowed) -> Self {
+        let (rows, columns) = (Reader::new(a, Along::Rows), Reader::new(b, Along::Columns));
+        Self {
+            a: Lines::new(rows, arithmetic),
+            b: Lines::new(columns, arithmetic),
+            depth: rows.length,
+            tolerance: Tolerance::new(arithmetic, rows.length, allowed),
+        }
+    }
+
+    /// Whether the lines' profiles alone show that one matrix of the batch has exact sums.
+    ///
+    /// The f64 reference is then exact too, and a result that equals it needs no other rule.
+    pub fn is_plainly_exact(&self, matrix: usize) -> bool {
+        let extremes = |lines: &Lines| {
+            lines.profiles[lines.of_matrix(matrix)].iter().try_fold(
+                (0.0, 0),
+                |(span, nonzero), line| {
+                    (line.whole && line.finite)
+                        .then(|| (line.span().max(span), line.nonzero.max(nonzero)))
+                },
+            )
+        };
+        let (Some((a_span, a_nonzero)), Some((b_span, b_nonzero))) =
+            (extremes(&self.a), extremes(&self.b))
+        else {
+            return false;
+        };
+        let terms = a_nonzero.min(b_nonzero);
+        terms <= 1 && a_span.min(b_span) <= 1.0
+            || a_span * b_span * terms as f64
+                <= (1_u64 << self.tolerance.arithmetic.exact_bits()) as f64
+    }
+
+    /// The pairs of factors of one element.
+    pub fn factors(&self, row: usize, column: usize) -> impl Iterator<Item = (f64, f64)> {
+        self.a.values.line(row).iter().copied().zip(self.b.values.line(column).iter().copied())
+    }
+
+    /// What is due where `row` of `a` meets `column` of `b`, given their f64 dot product and S.
+    #[inline]
+    pub fn due(&self, row: usize, column: usize, sum: f64, magnitude: f64) -> Due {
+        let (a, b, tolerance) = (&self.a.profiles[row], &self.b.profiles[column], &self.tolerance);
+        let mut terms =
+            Terms { magnitude, nonzero: a.nonzero.min(b.nonzero), quantum: a.quantum * b.quantum };
+        if tolerance.may_overflow(terms) || a.may_round_to_infinity || b.may_round_to_infinity {
+            return Due::Anything("the sums come so near to overflow that their order decides");
+        }
+        if !(a.finite && b.finite) {
+            return self.non_finite(row, column, sum);
+        }
+        if let Some(k) = a.only.or(b.only) {
+            match (self.a.values.line(row)[k], self.b.values.line(column)[k]) {
+                (0.0, _) | (_, 0.0) => return Due::Exactly(0.0),
+                (left, right) => terms.quantum = quantum(left) * quantum(right),
+            }
+        }
+        let flushable = self.flushable(row, column, [a, b]);
+        let storage = tolerance.arithmetic.storage;
+        if a.whole && b.whole && flushable.is_none() && tolerance.is_exact(terms) {
+            return Due::Exactly(storage.round(sum));
+        }
+        let exact = match storage {
+            Format::F64 => wide_dot(self.a.values.line(row), self.b.values.line(column)),
+            _ => sum.into(),
+        };
+        match tolerance.bound(terms, exact.high, flushable.unwrap_or(0.0)) {
+            Some(bound) => Due::Near { exact, bound },
+            None => Due::Anything("the sums are too long for any bound"),
+        }
+    }
+
+    fn is_subnormal(&self, value: f64) -> bool {
+        value != 0.0 && value.abs() < self.tolerance.arithmetic.storage.min_normal()
+    }
+
+    /// With no finite overflow, IEEE arithmetic gives the same NaN or infinity in every order.
+    fn non_finite(&self, row: usize, column: usize, sum: f64) -> Due {
+        let may_vanish = (self.tolerance.flushes || self.tolerance.arithmetic.is_tf32())
+            && (self.a.profiles[row].subnormal || self.b.profiles[column].subnormal);
+        let meet = |(a, b): (f64, f64)| {
+            a.is_infinite() && self.is_subnormal(b) || b.is_infinite() && self.is_subnormal(a)
+        };
+        if may_vanish && !sum.is_nan() && self.factors(row, column).any(meet) {
+            Due::Anything("an infinity meets a subnormal that may be read as zero")
+        } else {
+            Due::NonFinite(sum)
+        }
+    }
+
+    /// The sum of |a||b| over the products that flushing may remove, if it may remove any.
+    fn flushable(&self, row: usize, column: usize, profiles: [&Profile; 2]) -> Option<f64> {
+        if !self.tolerance.flushes || !profiles.iter().any(|line| line.subnormal) {
+            return None;
+        }
+        let at_risk = self
+            .factors(row, column)
+            .filter(|&(a, b)| self.is_subnormal(a) || self.is_subnormal(b));
+        at_risk.map(|(a, b)| (a * b).abs()).reduce(|sum, term| sum + term)
+    }
+
+    /// The closed range of right results. Both ends are NaN where a NaN is due.
+    ///
+    /// Rounding an end to f64 is harmless: it cannot step over a result, which is an f64 itself.
+    #[inline]
+    pub fn range(&self, due: Due) -> Option<[f64; 2]> {
+        match due {
+            Due::Anything(_) => None,
+            Due::NonFinite(value) => Some([value; 2]),
+            Due::Exactly(value) => Some(self.tolerance.results([value; 2])),
+            Due::Near { exact: DoubleDouble { high, low }, bound } => {
+                Some(self.tolerance.results([high + (low - bound), high + (low + bound)]))
+            }
+        }
+    }
+}
