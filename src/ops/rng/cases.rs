@@ -144,7 +144,11 @@ fn other_kind(draw: &Draw<'_>, own: Kind) -> Kind {
 fn repeated(draw: &mut Draw<'_>, seed: u64) -> Vec<Call> {
     let (kind, plan) = (plain_kind(draw), testing(Property::Repeatability));
     let max = if draw.index % 10 == 9 { 1 << 17 } else { 8200 };
-    let n = if draw.index == 0 { fixed_length(draw, 64) } else { short_length(draw, max) };
+    let n = match draw.index {
+        0 => fixed_length(draw, 64),
+        21 => long_length(draw, 1 << 20),
+        _ => short_length(draw, max),
+    };
     let mut calls = vec![seeding(seed), kind.call(n, plan)];
     for _ in 0..draw.index % 3 {
         calls.push(kind.call(short_length(draw, 300), plan));
@@ -219,7 +223,7 @@ pub(super) fn empty(draw: &mut Draw<'_>) -> Vec<Call> {
 }
 
 pub(super) fn distribution(draw: &mut Draw<'_>) -> Vec<Call> {
-    let n = long_length(draw, if draw.index == 0 { 1 << 21 } else { 1 << (15 + draw.index % 4) });
+    let n = long_length(draw, if draw.index == 0 { 1 << 20 } else { 1 << (15 + draw.index % 4) });
     let call = plain_kind(draw).call(n, testing(Property::Distribution));
     seeded(draw, [call])
 }
@@ -249,7 +253,7 @@ pub(super) fn large_limits(draw: &mut Draw<'_>) -> Vec<Call> {
 
 pub(super) fn independence(draw: &mut Draw<'_>) -> Vec<Call> {
     let (n, draws) = match draw.index % 4 {
-        0 => (1 << 19, 1),
+        0 => (9 << 17, 1),
         1 => (1 << 14, 2),
         2 => (1 << 16, 2),
         _ => (1 << 15, 1),
@@ -266,6 +270,11 @@ pub(super) fn independence_large(draw: &mut Draw<'_>) -> Vec<Call> {
 /// As many draws as it takes to prove that one element never changes.
 pub(super) fn successive(draw: &mut Draw<'_>) -> Vec<Call> {
     const MOST_DRAWS: usize = 32;
+    if draw.index == 6 {
+        // Past the end of an 8-bit count of calls.
+        let call = plain_kind(draw).call(fixed_length(draw, 32), testing(Property::Independence));
+        return seeded(draw, repeat_n(call, 260));
+    }
     let max = if draw.index % 16 == 15 { 40_000 } else { 4100 };
     let (kind, n) = (plain_kind(draw), short_length(draw, max));
     let needed = Law::new(kind, false).coincidence().impossible_run(n as f64);

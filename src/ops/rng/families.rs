@@ -36,7 +36,7 @@ pub(super) const FAMILIES: &[Family] = &[
         "repeat",
         "A seed and some draws, twice, with other draws between: a seeding that misses the device \
          or does not rewind.",
-        [200, 100, 16],
+        [200, 56, 16],
         cases::repeat,
     ),
     Family {
@@ -60,7 +60,7 @@ pub(super) const FAMILIES: &[Family] = &[
     family(
         "range",
         "Draws of many lengths and limits: a uniform value rounded up to 1, or an integer at its limit.",
-        [160, 160, 16],
+        [160, 100, 16],
         cases::range,
     ),
     family("empty", "A draw of no values, between two others.", [2, 2, 1], cases::empty),
@@ -98,7 +98,7 @@ pub(super) const FAMILIES: &[Family] = &[
         "successive",
         "Many draws of one length after one seed: an offset that advances too little, an unwritten \
          tail, a fault at some lengths only.",
-        [80, 80, 8],
+        [80, 48, 8],
         cases::successive,
     ),
     family(

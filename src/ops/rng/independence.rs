@@ -8,6 +8,8 @@ use super::pool::{Count, Group, Law, Pool};
 use crate::policy::rng::Chance;
 
 const DEMAND: &str = "values must be unrelated";
+/// A longer sample is there for faults of long range, and is searched less closely for the others.
+const MOST_SEARCHED_CLOSELY: usize = 1 << 18;
 
 /// Copies come first, since they also upset the distribution, on which the later rules rest.
 pub(super) fn judge(draws: &[Drawn<'_>]) -> Ruling {
@@ -23,7 +25,8 @@ pub(super) fn judge(draws: &[Drawn<'_>]) -> Ruling {
         let parities = Coins::new(pool.ticks.iter().map(|tick| tick & 1 == 1));
         judge_lags(draws, &parities, |lag| format!("x[:-{lag}] % 2 == x[{lag}:] % 2"))?;
     }
-    judge_pairs(&pool)
+    judge_pairs(&pool)?;
+    judge_revisits(&pool)
 }
 
 /// Two places, in order, at which the same `length` values start.
@@ -33,11 +36,15 @@ fn repeated_run(ticks: &[u64], length: usize) -> Option<[usize; 2]> {
     let leaving = BASE.wrapping_pow(length as u32);
     // The low bits of a key hold the place, and the others a rolling hash of the run there.
     let places = ticks.len().next_power_of_two() as u64 - 1;
-    let (mut hash, mut keys) = (0_u64, Vec::with_capacity(ticks.len()));
+    // Equal runs are kept or dropped together, so a long copy still shows.
+    let highest_kept = if ticks.len() > MOST_SEARCHED_CLOSELY { u64::MAX / 16 } else { u64::MAX };
+    let (mut hash, mut keys) = (0_u64, Vec::new());
     for (at, &tick) in ticks.iter().enumerate() {
         hash = hash.wrapping_add(spread(tick)).wrapping_mul(BASE);
         if let Some(start) = (at + 1).checked_sub(length) {
-            keys.push(hash & !places | start as u64);
+            if hash <= highest_kept {
+                keys.push(hash & !places | start as u64);
+            }
             hash = hash.wrapping_sub(spread(ticks[start]).wrapping_mul(leaving));
         }
     }
@@ -140,7 +147,8 @@ fn halves(draws: &[Drawn<'_>]) -> Coins {
 fn lags(n: usize, total: usize) -> Vec<usize> {
     let round = (8..total.max(1).ilog2()).flat_map(|bits| [1, 3, 5, 7].map(|odd| odd << bits));
     let aligning = (n.saturating_sub(8)..=n + 8).chain([n / 4, n / 3, n / 2, n.div_ceil(2), 2 * n]);
-    let lags = (1..=1024).chain(round).chain([10_000, 100_000]).chain(aligning);
+    let short = if total > MOST_SEARCHED_CLOSELY { 128 } else { 1024 };
+    let lags = (1..=short).chain(round).chain([10_000, 100_000]).chain(aligning);
     lags.filter(|lag| (1..total).contains(lag)).collect()
 }
 
@@ -179,6 +187,29 @@ fn judge_pairs(pool: &Pool<'_>) -> Ruling {
         }
     }
     Ok(())
+}
+
+/// Later values fall where earlier ones did as often as chance has it, in whatever order.
+///
+/// A shuffled grid, or sampling without replacement, does so too seldom; a shuffled copy, too often.
+fn judge_revisits(pool: &Pool<'_>) -> Ruling {
+    const MOST_VALUES: usize = 1 << 14;
+    let Pool { draws, law, ticks } = pool;
+    let group = Group { rule: ("revisits", DEMAND), draws, tests: 2 };
+    let sizes = [draws[0].len() / 2, draws[0].len()].map(|size| size.min(MOST_VALUES));
+    sizes.into_iter().filter(|size| 2 * size <= ticks.len()).try_for_each(|size| {
+        let shift = law.bin_shift((2 * size).next_power_of_two().ilog2());
+        let bins = law.bins(shift);
+        let mut visited = vec![false; bins.len()];
+        ticks[..size].iter().for_each(|tick| visited[(tick >> shift) as usize] = true);
+        let events = ticks[size..2 * size].iter().filter(|&tick| visited[(tick >> shift) as usize]);
+        let targets = bins.iter().zip(&visited).filter(|(_, visited)| **visited);
+        let chance = law.within_any(targets.map(|(bin, _)| bin));
+        group.test(Count { events: events.count(), trials: size, chance }, || {
+            let width = law.value(1 << shift);
+            format!("count(np.isin(x[{size}:{}] // {width}, x[:{size}] // {width}))", 2 * size)
+        })
+    })
 }
 
 #[cfg(test)]

@@ -53,11 +53,19 @@ impl Law {
         (0..self.span.div_ceil(1 << shift)).map(bin).collect()
     }
 
-    /// That a value lies among `ticks`. Each end inside the span brings its error.
+    /// That a value lies among `ticks`.
     pub fn within(self, ticks: &Range<u64>) -> Chance {
-        let ends = u8::from(ticks.start > 0) + u8::from(ticks.end < self.span);
-        let ideal = (ticks.end - ticks.start) as f64 / self.span as f64;
-        Chance::around(ideal, f64::from(ends) * self.error)
+        self.within_any([ticks])
+    }
+
+    /// That a value lies in one of some disjoint ranges. Each end inside the span brings its error.
+    pub fn within_any<'a>(self, ranges: impl IntoIterator<Item = &'a Range<u64>>) -> Chance {
+        let (mut ticks, mut ends) = (0, 0);
+        for range in ranges {
+            ticks += range.end - range.start;
+            ends += u32::from(range.start > 0) + u32::from(range.end < self.span);
+        }
+        Chance::around(ticks as f64 / self.span as f64, f64::from(ends) * self.error)
     }
 
     /// That a value equals a given one.
@@ -65,12 +73,17 @@ impl Law {
         policy::coincidence(1.0 / self.span as f64, self.error)
     }
 
-    /// In NumPy, whether the elements of `array` lie among `ticks`.
-    pub fn condition(self, array: &str, ticks: &Range<u64>) -> String {
-        let [start, end] = [ticks.start, ticks.end].map(|tick| match self.kind {
+    /// The value of `tick`, as Python writes it.
+    pub fn value(self, tick: u64) -> String {
+        match self.kind {
             Kind::Uniform(_) => format!("{:?}", tick as f64 / self.span as f64),
             Kind::Randint(_) => tick.to_string(),
-        });
+        }
+    }
+
+    /// In NumPy, whether the elements of `array` lie among `ticks`.
+    pub fn condition(self, array: &str, ticks: &Range<u64>) -> String {
+        let (start, end) = (self.value(ticks.start), self.value(ticks.end));
         match (ticks.start, ticks.end == self.span) {
             (_, true) => format!("{array} >= {start}"),
             (0, false) => format!("{array} < {end}"),

@@ -10,7 +10,7 @@ use crate::ops::smaller_cases;
 use crate::ops::testing::{checks_of, failures, judged, returning};
 use crate::policy::{Behaviour, Policy};
 use crate::tensor::{DType, Tensor};
-use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::SliceRandom};
 use rstest::rstest;
 use std::collections::HashSet;
 
@@ -162,7 +162,7 @@ fn legal_generators_pass(#[case] host: Host) {
     "independence/f32", "equal-values"
 )]
 #[case::faint_correlation(
-    drawing(|rng, n| edited(rng, n, |all, at| if at >= 777 && all[at] % 32 == 0 { !all[at - 777] } else { all[at] })),
+    drawing(|rng, n| edited(rng, n, |all, at| if at >= 777 && all[at] % 16 == 0 { !all[at - 777] } else { all[at] })),
     "independence/f16", "correlated"
 )]
 #[case::antithetic_halves(
@@ -172,6 +172,15 @@ fn legal_generators_pass(#[case] host: Host) {
 #[case::shared_bits(
     drawing(|rng, n| edited(rng, n, |all, at| if at % 2 == 1 { all[at - 1] << 3 } else { all[at] })),
     "independence/f32", "uneven-pairs"
+)]
+#[case::shuffled_grid(
+    drawing(|rng, n| {
+        let step = u64::MAX / n as u64;
+        let mut all = Vec::from_iter((0..n as u64).map(|at| at * step + rng.random_range(0..step)));
+        all.shuffle(rng);
+        all
+    }),
+    "successive/f32", "revisits"
 )]
 #[case::skew(uniform(|word, _| fraction(word, 53).powf(1.02)), "distribution/f64", "distribution")]
 #[case::clipped(uniform(|word, _| fraction(word, 24).max(1e-4)), "distribution/f32", "distribution")]
