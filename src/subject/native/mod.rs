@@ -1,34 +1,76 @@
 //! Our own kernels and the device's vendor libraries.
+//!
+//! Each operation has a binding, which turns a call into a plan of buffers and launches. The plans
+//! of a batch then run together.
+
+mod argmax;
+mod atomics;
+mod batch;
+mod binding;
+mod buffer;
+mod expm;
+mod faults;
+mod matmul;
+mod plan;
+mod rng;
+mod sources;
+mod subject;
+mod table;
+mod tf32;
+
+pub use faults::{Fault, faults};
+pub use sources::{Sources, embedded_files};
 
 use super::SubjectOptions;
-use crate::call::{Operation, Subject, SubjectError, Variant};
+use crate::call::{Operation, Pace, Subject, SubjectError, Variant};
+use crate::device::Chip;
+use binding::{Binding, Target};
 
 /// The name that `--subject` takes.
 pub const NAME: &str = "native";
 
-/// A fault that `--fault` can plant.
-#[derive(Clone, Debug)]
-pub struct Fault {
-    /// What `--fault` takes.
-    pub name: String,
-    /// The operation whose checks catch it.
-    pub operation: Operation,
-    /// What it does wrong.
-    pub about: String,
+/// What stands behind one operation. Its files in kernels/ bear the operation's name.
+struct Registration {
+    operation: Operation,
+    binding: fn() -> Box<dyn Binding>,
+    kernels: &'static str,
+    faults: &'static str,
 }
 
-/// Every fault that can be planted.
-pub fn faults() -> Vec<Fault> {
-    Vec::new()
+macro_rules! register {
+    ($operation:ident, $name:ident) => {
+        Registration {
+            operation: Operation::$operation,
+            binding: $name::binding,
+            kernels: include_str!(concat!("../../../kernels/", stringify!($name), ".cu")),
+            faults: include_str!(concat!("../../../kernels/faults/", stringify!($name), ".toml")),
+        }
+    };
+}
+
+const REGISTERED: &[Registration] = &[
+    register!(Argmax, argmax),
+    register!(Atomics, atomics),
+    register!(Matmul, matmul),
+    register!(Expm, expm),
+    register!(Rng, rng),
+];
+
+/// The place in [`REGISTERED`] of what runs `operation`.
+fn registered(operation: Operation) -> usize {
+    let owner = if operation == Operation::Argmin { Operation::Argmax } else { operation };
+    let place = REGISTERED.iter().position(|registration| registration.operation == owner);
+    place.expect("every operation is registered")
 }
 
 /// The variants of any device, found without opening one. An open subject has the same names and
 /// dtypes, and marks what its device lacks as unavailable.
 pub fn catalogue() -> Vec<Variant> {
-    Vec::new()
+    let target = Target { chip: &Chip::nvidia(90), pace: Pace::Batched, blas: Ok(()) };
+    REGISTERED.iter().flat_map(|registration| (registration.binding)().variants(&target)).collect()
 }
 
 /// Opens the device. Only a worker calls this.
-pub fn open(_options: &SubjectOptions) -> Result<Box<dyn Subject>, SubjectError> {
-    Err(SubjectError::Environment("this build has no device back end".into()))
+pub fn open(options: &SubjectOptions) -> Result<Box<dyn Subject>, SubjectError> {
+    Ok(Box::new(subject::Native::open(options)?))
 }

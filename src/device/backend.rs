@@ -1,0 +1,160 @@
+//! What every back end offers.
+
+use super::{Blas, Chip};
+use crate::call::SubjectError;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+/// Why a device did not do what was asked.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum DeviceError {
+    /// The request names something that does not exist.
+    #[error("{0}")]
+    Usage(String),
+    /// A device, library or compiler is missing or unusable. The text names the remedy.
+    #[error("{0}")]
+    Environment(String),
+    /// An allocation of this many bytes failed. The device still works.
+    #[error("the device has no room for {0} bytes")]
+    OutOfMemory(usize),
+    /// One call returned an error status. The device still works.
+    #[error("{0}")]
+    Status(String),
+    /// A kernel faulted, and the device can run nothing more.
+    #[error("{0}")]
+    Lost(String),
+}
+
+impl DeviceError {
+    pub(super) fn no_kernel(kernel: &Kernel) -> Self {
+        Self::Environment(format!(
+            "the compiled module has no kernel `{}`\n\
+             hint: edited kernels must keep their entry points, and a compiler must export them",
+            kernel.entry
+        ))
+    }
+}
+
+impl From<DeviceError> for SubjectError {
+    fn from(error: DeviceError) -> Self {
+        match error {
+            DeviceError::Usage(words) => Self::Usage(words),
+            DeviceError::Lost(words) => Self::Lost(words),
+            other => Self::Environment(other.to_string()),
+        }
+    }
+}
+
+/// How to open a device.
+#[derive(Clone, Debug, Default)]
+pub struct DeviceOptions {
+    /// What the simulator draws its schedules from.
+    pub seed: u64,
+    /// An interpreter among whose packages vendor libraries are looked for.
+    pub python: Option<PathBuf>,
+    /// A shell command, given `{src}`, `{out}` and `{arch}`, that replaces the run-time compiler.
+    pub compiler: Option<String>,
+    /// A folder that replaces the user's cache of compiled modules.
+    pub private_cache: Option<PathBuf>,
+}
+
+/// What an open device says about itself.
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    /// As `--on` names it.
+    pub name: String,
+    /// For people.
+    pub description: String,
+    /// Whether it is the simulator.
+    pub simulated: bool,
+    /// Versions, paths and identifiers, by dotted name.
+    pub facts: BTreeMap<String, String>,
+    /// Things that the user should know.
+    pub notices: Vec<String>,
+}
+
+/// An entry point, and the size of its blocks.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Kernel {
+    /// The name given to `KERNEL`.
+    pub entry: String,
+    /// Threads a block: whole waves, and at most [`Self::MOST_THREADS`].
+    pub threads: u32,
+    /// Bytes of shared memory a block, at most [`Self::MOST_SHARED_BYTES`].
+    pub shared_bytes: u32,
+}
+
+impl Kernel {
+    /// The largest block that every device takes.
+    pub const MOST_THREADS: u32 = 1024;
+    /// The most shared memory that every device gives a block.
+    pub const MOST_SHARED_BYTES: u32 = 48 << 10;
+}
+
+/// Consecutive blocks of a launch that share no memory with the others.
+#[derive(Clone, Copy, Debug)]
+pub struct Job {
+    /// How many.
+    pub blocks: u32,
+    /// With the seed, this alone decides the job's schedule on the simulator.
+    pub key: u64,
+}
+
+/// One kernel over the blocks of several jobs.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch<'a> {
+    /// What runs.
+    pub kernel: &'a Kernel,
+    /// The kernel's one argument: the device address of a table with a row for each block.
+    pub table: u64,
+    /// The jobs, in the order of the table.
+    pub jobs: &'a [Job],
+}
+
+/// An allocation, aligned to 256 bytes and freed when dropped.
+pub trait Memory {
+    /// Its first byte, as kernels address it.
+    fn address(&self) -> u64;
+
+    /// Its size in bytes.
+    fn size(&self) -> usize;
+
+    /// Copies `bytes` to its start.
+    ///
+    /// # Panics
+    /// If they do not fit.
+    fn write(&mut self, bytes: &[u8]) -> Result<(), DeviceError>;
+
+    /// Fills `bytes` from its start, once all launches have ended.
+    ///
+    /// # Panics
+    /// If it holds fewer.
+    fn read(&self, bytes: &mut [u8]) -> Result<(), DeviceError>;
+}
+
+/// Compiled kernels.
+///
+/// A kernel is the code under test, and may write anywhere: on the simulator, in this process.
+/// That is why only a worker opens a device.
+pub trait Module: Send + Sync {
+    /// Starts a launch after all earlier ones. A fault may show only at the next copy.
+    fn launch(&self, launch: Launch<'_>) -> Result<(), DeviceError>;
+}
+
+/// A GPU or the simulator.
+pub trait Device: Send + Sync {
+    /// What kernels can use.
+    fn chip(&self) -> &Chip;
+
+    /// What it is.
+    fn identity(&self) -> Identity;
+
+    /// Compiles and loads a source that includes nothing. Messages call it `name`.
+    fn compile(&self, name: &str, source: &str) -> Result<Box<dyn Module>, DeviceError>;
+
+    /// Allocates `bytes`, more than 0, with unspecified content.
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>, DeviceError>;
+
+    /// The vendor's BLAS, or the reason why there is none.
+    fn blas(&self) -> Result<&dyn Blas, String>;
+}

@@ -1,0 +1,131 @@
+//! Compiled modules on disk. Whatever goes wrong with the cache, the module is compiled instead.
+
+use super::DeviceError;
+use crate::files::write_atomically;
+use sha2::{Digest, Sha256};
+use std::fs::{self, DirBuilder, File};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use xxhash_rust::xxh3::xxh3_128;
+
+/// Its number is the version of the entries' format: a 16-byte checksum, then the module.
+const FOLDER: &str = "modules-1";
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// A folder that only this user can write, since the simulator runs what it holds.
+#[derive(Debug)]
+pub(super) struct Cache {
+    folder: PathBuf,
+}
+
+impl Cache {
+    /// The cache in `ULPWISE_CACHE`, or else in the user's cache folder.
+    pub(super) fn of_user() -> Option<Self> {
+        let chosen = std::env::var_os("ULPWISE_CACHE").filter(|path| !path.is_empty());
+        Self::under(&chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("ulpwise")))?)
+    }
+
+    /// The cache under `root`, unless it cannot be made or others can reach into it.
+    pub(super) fn under(root: &Path) -> Option<Self> {
+        let folder = root.join(FOLDER);
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
+        let found = fs::metadata(&folder).ok()?;
+        let private = found.uid() == rustix::process::geteuid().as_raw() && found.mode() & 0o77 == 0;
+        private.then_some(Self { folder })
+    }
+
+    /// The module that `inputs` decide. Of several processes that miss it, only one compiles.
+    pub(super) fn get_or_compile(
+        &self,
+        inputs: &[&str],
+        compile: impl FnOnce() -> Result<Vec<u8>, DeviceError>,
+    ) -> Result<Vec<u8>, DeviceError> {
+        let path = self.folder.join(key(inputs));
+        if let Some(module) = read(&path) {
+            return Ok(module);
+        }
+        let _turn = File::create(path.with_extension("lock")).and_then(|file| {
+            file.lock()?;
+            Ok(file)
+        });
+        if let Some(module) = read(&path) {
+            return Ok(module);
+        }
+        let module = compile()?;
+        self.remove_old_entries();
+        let _ = write_atomically(&path, |file| {
+            file.write_all(&xxh3_128(&module).to_le_bytes())?;
+            file.write_all(&module)
+        });
+        Ok(module)
+    }
+
+    fn remove_old_entries(&self) {
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            let written = entry.metadata().and_then(|found| found.modified());
+            if written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR)) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+}
+
+fn key(inputs: &[&str]) -> String {
+    let mut hash = Sha256::new();
+    for input in inputs {
+        hash.update(input.len().to_le_bytes());
+        hash.update(input);
+    }
+    hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn read(path: &Path) -> Option<Vec<u8>> {
+    let entry = fs::read(path).ok()?;
+    let (checksum, module) = entry.split_first_chunk()?;
+    (u128::from_le_bytes(*checksum) == xxh3_128(module)).then(|| module.to_vec())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::fs::PermissionsExt;
+    use std::sync::atomic::{AtomicU8, Ordering};
+
+    /// A module that tells which compile made it.
+    fn numbered(root: &Path, inputs: &[&str], compiles: &AtomicU8) -> Vec<u8> {
+        let compile = || Ok(vec![compiles.fetch_add(1, Ordering::SeqCst)]);
+        Cache::under(root).unwrap().get_or_compile(inputs, compile).unwrap()
+    }
+
+    #[test]
+    fn many_who_miss_at_once_compile_once() {
+        let (root, compiles) = (tempfile::tempdir().unwrap(), AtomicU8::new(0));
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| assert_eq!(numbered(root.path(), &["ab", "c"], &compiles), [0]));
+            }
+        });
+        assert_eq!(numbered(root.path(), &["a", "bc"], &compiles), [1]);
+    }
+
+    #[test]
+    fn a_damaged_entry_is_compiled_again() {
+        let (root, compiles) = (tempfile::tempdir().unwrap(), AtomicU8::new(0));
+        numbered(root.path(), &["a"], &compiles);
+        fs::write(root.path().join(FOLDER).join(key(&["a"])), [7; 17]).unwrap();
+        assert_eq!(numbered(root.path(), &["a"], &compiles), [1]);
+        assert_eq!(numbered(root.path(), &["a"], &compiles), [1]);
+    }
+
+    #[test]
+    fn a_folder_that_is_open_to_others_or_cannot_be_made_is_not_used() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = Cache::under(root.path()).unwrap().folder;
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o770)).unwrap();
+        assert!(Cache::under(root.path()).is_none());
+        fs::write(folder.join("file"), "").unwrap();
+        assert!(Cache::under(&folder.join("file")).is_none());
+    }
+}

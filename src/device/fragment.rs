@@ -1,0 +1,108 @@
+//! Matrix instructions, and which lane holds which element.
+//!
+//! kernels/device.h gives the same layouts as formulas. The simulator goes by these tables, so a
+//! slip in either shows as a wrong product.
+
+use crate::float::Format;
+
+/// How a matrix is spread over a wave. Each set bit of a lane's number, and of an element's number
+/// within the lane, moves the element by some `[rows, columns]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fragment {
+    lane_bits: &'static [[usize; 2]],
+    element_bits: &'static [[usize; 2]],
+}
+
+impl Fragment {
+    /// How many elements a lane holds.
+    pub fn per_lane(&self) -> usize {
+        1 << self.element_bits.len()
+    }
+
+    /// Each element's place in a row-major matrix with this many `columns`, lane by lane.
+    pub fn positions(&self, columns: usize) -> Vec<usize> {
+        let mut positions = vec![0];
+        for [down, right] in self.element_bits.iter().chain(self.lane_bits) {
+            let moved = positions.iter().map(|position| position + down * columns + right);
+            positions.extend(moved.collect::<Vec<_>>());
+        }
+        positions
+    }
+}
+
+/// A wave's `c += a * b` with an f32 accumulator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MatrixInstruction {
+    /// The format of `a` and `b`.
+    pub input: Format,
+    /// `[m, n, k]`.
+    pub shape: [usize; 3],
+    /// The left factor.
+    pub a: Fragment,
+    /// The right factor.
+    pub b: Fragment,
+    /// The accumulator.
+    pub c: Fragment,
+}
+
+const fn spread(lane_bits: &'static [[usize; 2]], element_bits: &'static [[usize; 2]]) -> Fragment {
+    Fragment { lane_bits, element_bits }
+}
+
+const MMA_F16: MatrixInstruction = MatrixInstruction {
+    input: Format::F16,
+    shape: [16, 8, 16],
+    a: spread(&[[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], &[[0, 1], [8, 0], [0, 8]]),
+    b: spread(&[[2, 0], [4, 0], [0, 1], [0, 2], [0, 4]], &[[1, 0], [8, 0]]),
+    c: spread(&[[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], &[[0, 1], [8, 0]]),
+};
+
+/// NVIDIA's `mma.sync`, from sm_80 on.
+pub(super) const MMA_SYNC: &[MatrixInstruction] = &[
+    MMA_F16,
+    MatrixInstruction { input: Format::BF16, ..MMA_F16 },
+    MatrixInstruction {
+        input: Format::TF32,
+        shape: [16, 8, 8],
+        a: spread(&[[0, 1], [0, 2], [1, 0], [2, 0], [4, 0]], &[[8, 0], [0, 4]]),
+        b: spread(&[[1, 0], [2, 0], [0, 1], [0, 2], [0, 4]], &[[4, 0]]),
+        ..MMA_F16
+    },
+];
+
+const MFMA_F16: MatrixInstruction = MatrixInstruction {
+    input: Format::F16,
+    shape: [16, 16, 16],
+    a: spread(&[[1, 0], [2, 0], [4, 0], [8, 0], [0, 4], [0, 8]], &[[0, 1], [0, 2]]),
+    b: spread(&[[0, 1], [0, 2], [0, 4], [0, 8], [4, 0], [8, 0]], &[[1, 0], [2, 0]]),
+    c: spread(&[[0, 1], [0, 2], [0, 4], [0, 8], [4, 0], [8, 0]], &[[1, 0], [2, 0]]),
+};
+
+/// AMD's `v_mfma_f32_16x16x*` on gfx942.
+pub(super) const MFMA: &[MatrixInstruction] = &[
+    MFMA_F16,
+    MatrixInstruction { input: Format::BF16, ..MFMA_F16 },
+    MatrixInstruction {
+        input: Format::TF32,
+        shape: [16, 16, 8],
+        a: spread(&[[1, 0], [2, 0], [4, 0], [8, 0], [0, 2], [0, 4]], &[[0, 1]]),
+        b: spread(&[[0, 1], [0, 2], [0, 4], [0, 8], [2, 0], [4, 0]], &[[1, 0]]),
+        ..MFMA_F16
+    },
+];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_element_is_held_exactly_once() {
+        for &MatrixInstruction { shape: [m, n, k], a, b, c, .. } in MMA_SYNC.iter().chain(MFMA) {
+            for (fragment, rows, columns) in [(a, m, k), (b, k, n), (c, m, n)] {
+                let mut positions = fragment.positions(columns);
+                positions.sort_unstable();
+                assert_eq!(positions, (0..rows * columns).collect::<Vec<_>>());
+            }
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Puts the buffers of some plans on the device, runs their actions and collects the outcomes.
+
+use super::buffer::Buffer;
+use super::plan::Plan;
+use super::table::{self, Command};
+use crate::call::{Outcome, Output, Placement};
+use crate::device::{Device, DeviceError, Launch, Memory, Module};
+use crate::tensor::Tensor;
+use rayon::prelude::*;
+
+/// As for an allocation of its own, so that a kernel takes the same path under both placements.
+const ALIGNMENT: usize = 256;
+
+/// What each buffer of one plan holds before the call; `None` for scratch space.
+type Contents = Vec<Option<Tensor>>;
+
+/// The memory that one batch leaves to the next, on the device and on the host.
+#[derive(Default)]
+pub(super) struct Arena {
+    memory: Option<Box<dyn Memory>>,
+    staging: Vec<u8>,
+}
+
+/// A device, with the module of each registered operation that is needed.
+pub(super) struct Executor<'a> {
+    pub(super) device: &'a dyn Device,
+    pub(super) modules: &'a [Option<Box<dyn Module>>],
+    pub(super) arena: &'a mut Arena,
+}
+
+/// Where everything lies in the arena: tensors, then the table, then scratch space.
+struct Offsets {
+    buffers: Vec<Vec<usize>>,
+    table: usize,
+    scratch: usize,
+    end: usize,
+}
+
+fn padded(bytes: usize) -> usize {
+    bytes.next_multiple_of(ALIGNMENT)
+}
+
+fn is_scratch(buffer: &Buffer<'_>) -> bool {
+    matches!(buffer, Buffer::Scratch(_))
+}
+
+fn tensor_bytes(plan: &Plan<'_>) -> usize {
+    let tensors = plan.buffers.iter().filter(|buffer| !is_scratch(buffer));
+    tensors.map(|buffer| padded(buffer.bytes())).sum()
+}
+
+impl Offsets {
+    fn of(plans: &[Plan<'_>]) -> Self {
+        let table = plans.iter().map(tensor_bytes).sum();
+        let scratch = table + padded(table::size(plans));
+        let (mut next_tensor, mut end) = (0, scratch);
+        let mut place = |buffer: &Buffer<'_>| {
+            let next = if is_scratch(buffer) { &mut end } else { &mut next_tensor };
+            std::mem::replace(next, *next + padded(buffer.bytes()))
+        };
+        let buffers = plans.iter().map(|plan| plan.buffers.iter().map(&mut place).collect());
+        Self { buffers: buffers.collect(), table, scratch, end }
+    }
+}
+
+impl Arena {
+    /// Device memory of at least `bytes`, and host memory for the first `staged` of them.
+    fn reserve(
+        &mut self,
+        device: &dyn Device,
+        bytes: usize,
+        staged: usize,
+    ) -> Result<(&mut dyn Memory, &mut [u8]), DeviceError> {
+        let memory = match self.memory.take().filter(|memory| memory.size() >= bytes) {
+            Some(memory) => memory,
+            None => device.allocate(bytes + bytes / 2 + 1).or_else(|_| device.allocate(bytes))?,
+        };
+        if self.staging.len() < staged {
+            self.staging = vec![0; staged + staged / 2];
+        }
+        Ok((self.memory.insert(memory).as_mut(), &mut self.staging[..staged]))
+    }
+}
+
+/// Writes each plan's tensors into its stretch of `staging`.
+fn pack(plans: &[Plan<'_>], mut staging: &mut [u8]) -> Vec<Contents> {
+    let stretch = |plan| staging.split_off_mut(..tensor_bytes(plan)).expect("it was measured");
+    let stretches: Vec<&mut [u8]> = plans.iter().map(stretch).collect();
+    let fill = |(plan, stretch): (&Plan<'_>, &mut [u8])| {
+        let contents: Contents = plan.buffers.iter().map(Buffer::content).collect();
+        let mut next = 0;
+        for bytes in contents.iter().flatten().map(Tensor::buffer) {
+            let (cells, gap) = stretch[next..][..padded(bytes.len())].split_at_mut(bytes.len());
+            cells.copy_from_slice(bytes);
+            gap.fill(0xff);
+            next += padded(bytes.len());
+        }
+        contents
+    };
+    plans.par_iter().zip(stretches).map(fill).collect()
+}
+
+/// The outcome of a plan, given what `after` says that each of its tensors now holds.
+fn outcome(
+    plan: &Plan<'_>,
+    contents: Contents,
+    raised: Option<String>,
+    after: impl Fn(usize, &Tensor) -> Tensor,
+) -> Outcome {
+    let mut output = Output::default();
+    for (number, (buffer, before)) in plan.buffers.iter().zip(contents).enumerate() {
+        match (buffer, before) {
+            (Buffer::Operand(_), Some(before)) => output.operands.push(after(number, &before)),
+            (_, Some(blank)) => {
+                output.result = Some(after(number, &blank));
+                output.blank_result = Some(blank);
+            }
+            (_, None) => {}
+        }
+    }
+    raised.map_or(Outcome::Done(output), Outcome::Raised)
+}
+
+impl Executor<'_> {
+    /// One outcome for each plan. A call that does not fit the device on its own is declined.
+    pub(super) fn run(
+        &mut self,
+        plans: &[Plan<'_>],
+        placement: Placement,
+    ) -> Result<Vec<Outcome>, DeviceError> {
+        let attempt = match (plans, placement) {
+            ([], _) => return Ok(Vec::new()),
+            ([plan], Placement::Separate) => self.run_alone(plan).map(|outcome| vec![outcome]),
+            (_, Placement::Separate) => return self.run_in_halves(plans, placement),
+            (_, Placement::Shared) => self.run_together(plans),
+        };
+        match attempt {
+            Err(DeviceError::OutOfMemory(_)) if plans.len() > 1 => {
+                self.run_in_halves(plans, placement)
+            }
+            Err(full @ DeviceError::OutOfMemory(_)) => Ok(vec![Outcome::Declined(full.to_string())]),
+            other => other,
+        }
+    }
+
+    fn run_in_halves(
+        &mut self,
+        plans: &[Plan<'_>],
+        placement: Placement,
+    ) -> Result<Vec<Outcome>, DeviceError> {
+        let (first, second) = plans.split_at(plans.len() / 2);
+        let mut outcomes = self.run(first, placement)?;
+        outcomes.append(&mut self.run(second, placement)?);
+        Ok(outcomes)
+    }
+
+    fn run_together(&mut self, plans: &[Plan<'_>]) -> Result<Vec<Outcome>, DeviceError> {
+        let offsets = Offsets::of(plans);
+        let (memory, staging) = self.arena.reserve(self.device, offsets.end, offsets.scratch)?;
+        let address = |&offset: &usize| memory.address() + offset as u64;
+        let addresses: Vec<Vec<u64>> =
+            offsets.buffers.iter().map(|plan| plan.iter().map(address).collect()).collect();
+        let base = address(&offsets.table);
+        let (tensors, rest) = staging.split_at_mut(offsets.table);
+        let (contents, (words, commands)) =
+            rayon::join(|| pack(plans, tensors), || table::write(plans, &addresses, base));
+        rest[..8 * words.len()].copy_from_slice(bytemuck::cast_slice(&words));
+
+        memory.write(staging)?;
+        let raised = issue(self.device, self.modules, &commands, base, plans.len())?;
+        memory.read(&mut staging[..offsets.table])?;
+
+        let finished = (plans, contents, raised, offsets.buffers).into_par_iter();
+        let unpack = |(plan, contents, raised, offsets): (_, _, _, Vec<usize>)| {
+            outcome(plan, contents, raised, |number, before| {
+                before.with_buffer(&staging[offsets[number]..][..before.buffer().len()])
+            })
+        };
+        Ok(finished.map(unpack).collect())
+    }
+
+    fn run_alone(&self, plan: &Plan<'_>) -> Result<Outcome, DeviceError> {
+        let plans = std::slice::from_ref(plan);
+        let contents: Contents = plan.buffers.iter().map(Buffer::content).collect();
+        let mut memories = Vec::new();
+        for (buffer, content) in plan.buffers.iter().zip(&contents) {
+            let mut memory = self.device.allocate(buffer.bytes().max(1))?;
+            memory.write(content.as_ref().map_or(&[], Tensor::buffer))?;
+            memories.push(memory);
+        }
+        let addresses = memories.iter().map(|memory| memory.address()).collect();
+        let mut table = self.device.allocate(table::size(plans).max(1))?;
+        let (words, commands) = table::write(plans, &[addresses], table.address());
+        table.write(bytemuck::cast_slice(&words))?;
+        let raised = issue(self.device, self.modules, &commands, table.address(), 1)?.remove(0);
+
+        let mut buffers = Vec::new();
+        for (memory, content) in memories.iter().zip(&contents) {
+            let mut bytes = vec![0; content.as_ref().map_or(0, |tensor| tensor.buffer().len())];
+            memory.read(&mut bytes)?;
+            buffers.push(bytes);
+        }
+        Ok(outcome(plan, contents, raised, |number, before| before.with_buffer(&buffers[number])))
+    }
+}
+
+/// Issues `commands`, whose table lies at `base`. Returns the error status, if any, of each plan.
+fn issue(
+    device: &dyn Device,
+    modules: &[Option<Box<dyn Module>>],
+    commands: &[Command<'_>],
+    base: u64,
+    plans: usize,
+) -> Result<Vec<Option<String>>, DeviceError> {
+    let mut raised = vec![None; plans];
+    for command in commands {
+        match command {
+            Command::Launch { module, kernel, rows, jobs } => {
+                let module = modules[*module].as_ref().expect("a plan's module is compiled first");
+                module.launch(Launch { kernel, table: base + rows, jobs })?;
+            }
+            Command::Gemm { plan, gemm } => {
+                match device.blas().map_err(DeviceError::Environment)?.gemm(gemm) {
+                    Err(DeviceError::Status(words)) => raised[*plan] = Some(words),
+                    other => other?,
+                }
+            }
+        }
+    }
+    Ok(raised)
+}

@@ -1,0 +1,36 @@
+//! What an operation must supply to run natively.
+
+use super::plan::Plan;
+use crate::call::{Call, Pace, Support, Variant};
+use crate::device::Chip;
+use crate::tensor::DType;
+
+/// The device that variants are declared for.
+pub(super) struct Target<'a> {
+    pub(super) chip: &'a Chip,
+    pub(super) pace: Pace,
+    /// Why [`Plan::gemm`] cannot be used, if it cannot.
+    pub(super) blas: Result<(), String>,
+}
+
+impl Target<'_> {
+    /// Any input in `dtypes`, at this device's pace.
+    pub(super) fn support(&self, dtypes: &[DType]) -> Support {
+        Support { dtypes: dtypes.to_vec(), pace: self.pace, tf32_switch: true, ..Support::default() }
+    }
+}
+
+/// Turns the calls of one operation into launches of its kernel file. It lives as long as the
+/// subject and sees calls in order, so it may keep state.
+pub(super) trait Binding {
+    /// The variants, with the same names and dtypes for every target. The usual one comes first.
+    fn variants(&self, target: &Target<'_>) -> Vec<Variant>;
+
+    /// Whether `variant` calls the vendor's BLAS, which is then started ahead of time.
+    fn uses_blas(&self, _variant: &str) -> bool {
+        false
+    }
+
+    /// Queues the work of a valid call that `variant` admits, or gives a reason to decline it.
+    fn plan(&mut self, call: &Call, variant: &str, plan: &mut Plan<'_>) -> Result<(), String>;
+}

@@ -1,0 +1,62 @@
+//! The memory that a call needs on the device.
+
+use crate::tensor::{Arrangement, DType, Layout, Tensor};
+
+/// One allocation, or one stretch of the arena.
+pub(super) enum Buffer<'a> {
+    Operand(&'a Tensor),
+    /// Room for the result. Its content is made later, on any core.
+    Result(DType, Layout, usize),
+    /// This many bytes, which are copied neither way.
+    Scratch(usize),
+}
+
+impl Buffer<'_> {
+    pub(super) fn result(dtype: DType, shape: &[usize]) -> Self {
+        let (layout, cells) = Arrangement::row_major(shape.len()).lay_out(shape);
+        Self::Result(dtype, layout, cells)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        match *self {
+            Self::Operand(tensor) => tensor.buffer().len(),
+            Self::Result(dtype, _, cells) => cells * dtype.size(),
+            Self::Scratch(bytes) => bytes,
+        }
+    }
+
+    /// Bytes from its start to the element whose indices are all 0.
+    pub(super) fn first_element(&self) -> usize {
+        match self {
+            Self::Operand(tensor) => tensor.layout().offset * tensor.dtype().size(),
+            Self::Result(dtype, layout, _) => layout.offset * dtype.size(),
+            Self::Scratch(_) => 0,
+        }
+    }
+
+    /// What the device holds there before the call.
+    pub(super) fn content(&self) -> Option<Tensor> {
+        match self {
+            &Self::Operand(tensor) => Some(tensor.clone()),
+            Self::Result(dtype, layout, cells) => Some(blank(*dtype, layout, *cells)),
+            Self::Scratch(_) => None,
+        }
+    }
+}
+
+/// A dense result that nothing has written: NaNs with a payload, or integers that are no index,
+/// between guards on which any write or add shows.
+fn blank(dtype: DType, layout: &Layout, cells: usize) -> Tensor {
+    let marker = dtype.encode(-1_515_870_811.0);
+    let (unwritten, guards) = dtype.format().map_or((marker, [marker ^ 1; 3]), |format| {
+        let nan = format.quiet_nan();
+        (nan | 0x2a, [format.sign_bit(), nan | 0x15, format.encode(-103.0)])
+    });
+    let size = dtype.size();
+    let mut buffer = unwritten.to_le_bytes()[..size].repeat(cells);
+    for cell in (0..layout.offset).chain(layout.offset + layout.elements()..cells) {
+        let guard = guards[cell % guards.len()].to_le_bytes();
+        buffer[cell * size..][..size].copy_from_slice(&guard[..size]);
+    }
+    Tensor::new(dtype, layout.clone(), buffer).expect("a valid call's result is within the limits")
+}

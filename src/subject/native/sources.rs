@@ -1,0 +1,131 @@
+//! The text of the kernels: embedded or edited, with or without a planted fault.
+
+use super::{Fault, REGISTERED, registered};
+use crate::call::{Operation, SubjectError};
+use crate::device::{Chip, Vendor};
+use crate::files::read_text;
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::Path;
+
+const MAX_BYTES: u64 = 4 << 20;
+
+macro_rules! headers {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../kernels/", $name)))),*] };
+}
+
+const HEADERS: &[(&str, &str)] = headers![
+    "types.h",
+    "instructions/nvidia.h",
+    "instructions/amd.h",
+    "instructions/simulator.h",
+    "device.h"
+];
+
+fn kernel_file(operation: Operation) -> String {
+    format!("{}.cu", REGISTERED[registered(operation)].operation)
+}
+
+/// Each embedded source file's text, by its path in a folder that `--kernels` takes.
+pub fn embedded_files() -> BTreeMap<String, &'static str> {
+    let headers = HEADERS.iter().map(|&(name, text)| (name.to_owned(), text));
+    let kernels = REGISTERED.iter().map(|entry| (kernel_file(entry.operation), entry.kernels));
+    headers.chain(kernels).collect()
+}
+
+/// The files that modules are put together from.
+#[derive(Clone, Debug)]
+pub struct Sources {
+    files: BTreeMap<String, String>,
+    fault: Option<Fault>,
+}
+
+impl Sources {
+    /// The embedded files, each replaced by its namesake in the `edited` folder if there is one.
+    pub fn new(edited: Option<&Path>, fault: Option<Fault>) -> Result<Self, SubjectError> {
+        let embedded = embedded_files().into_iter();
+        let mut files: BTreeMap<_, _> = embedded.map(|(name, text)| (name, text.into())).collect();
+        if let Some(folder) = edited {
+            read_over(&mut files, folder).map_err(SubjectError::Usage)?;
+        }
+        Ok(Self { files, fault })
+    }
+
+    /// The whole source of the module for `operation`, which includes nothing.
+    ///
+    /// A fault reaches only its own operation's module, even if it edits a header.
+    pub fn module(
+        &self,
+        operation: Operation,
+        chip: &Chip,
+        simulated: bool,
+    ) -> Result<String, SubjectError> {
+        let instructions = match chip.vendor {
+            _ if simulated => "instructions/simulator.h",
+            Vendor::Nvidia => "instructions/nvidia.h",
+            Vendor::Amd => "instructions/amd.h",
+        };
+        let kernels = kernel_file(operation);
+        let fault = self.fault.as_ref().filter(|fault| kernel_file(fault.operation) == kernels);
+        let mut source = chip.macros();
+        for name in ["types.h", instructions, "device.h", &kernels] {
+            let text = self.files[name].clone();
+            let text = match fault {
+                Some(fault) => fault.planted_in(name, text).map_err(SubjectError::Usage)?,
+                None => text,
+            };
+            source += &format!("#line 1 \"{name}\"\n{text}\n");
+        }
+        Ok(source)
+    }
+}
+
+fn read_over(files: &mut BTreeMap<String, String>, folder: &Path) -> Result<(), String> {
+    let mut found = false;
+    for (name, text) in files.iter_mut() {
+        let path = folder.join(name);
+        match read_text(&path, MAX_BYTES) {
+            Ok(edited) => (*text, found) = (edited, true),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(format!("cannot read {}: {error}", path.display())),
+        }
+    }
+    if found {
+        return Ok(());
+    }
+    Err(format!(
+        "{} holds no kernel source\nhint: `--kernels` takes a folder with any of {}",
+        folder.display(),
+        files.keys().cloned().collect::<Vec<_>>().join(", ")
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn module(sources: &Sources, operation: Operation) -> Result<String, SubjectError> {
+        sources.module(operation, &Chip::gfx942(), true)
+    }
+
+    #[test]
+    fn a_fault_in_the_header_changes_only_its_own_module() {
+        let sound = Sources::new(None, None).unwrap();
+        let faulty = Sources::new(None, Fault::named("argmax-shuffle-32-lanes").ok()).unwrap();
+        let differs = |of| module(&sound, of).unwrap() != module(&faulty, of).unwrap();
+        assert!(differs(Operation::Argmin) && !differs(Operation::Matmul));
+    }
+
+    #[test]
+    fn edited_files_replace_embedded_ones() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = |fault| Sources::new(Some(folder.path()), fault);
+        assert!(open(None).unwrap_err().to_string().contains("holds no kernel source"));
+        std::fs::write(folder.path().join("argmax.cu"), "\u{feff}// mine\r\n").unwrap();
+        let source = module(&open(None).unwrap(), Operation::Argmax).unwrap();
+        assert!(source.contains("struct Tile") && source.ends_with("\"\n// mine\n\n"));
+        let faulty = open(Fault::named("argmax-missing-barrier").ok()).unwrap();
+        let error = module(&faulty, Operation::Argmax).unwrap_err().to_string();
+        assert!(error.contains("0 times in argmax.cu"), "{error}");
+    }
+}

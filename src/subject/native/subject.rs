@@ -1,0 +1,141 @@
+//! The native subject, open on a device.
+
+use super::batch::{Arena, Executor};
+use super::binding::{Binding, Target};
+use super::plan::{Plan, Setting};
+use super::tf32::Tf32Switch;
+use super::{Fault, NAME, REGISTERED, Sources, registered};
+use crate::call::{
+    Call, Description, Outcome, Output, Pace, Placement, Step, Subject, SubjectError, Variant,
+};
+use crate::device::{self, Device, DeviceError, DeviceOptions, Module};
+use crate::subject::SubjectOptions;
+use crate::tensor::DType;
+use rayon::prelude::*;
+use std::collections::BTreeSet;
+
+const POLICY: &str = include_str!("../../../kernels/policy.toml");
+
+pub(super) struct Native {
+    description: Description,
+    setting: Setting,
+    sources: Sources,
+    /// One for each registered operation, as `modules`.
+    bindings: Vec<Box<dyn Binding>>,
+    modules: Vec<Option<Box<dyn Module>>>,
+    arena: Arena,
+    device: Box<dyn Device>,
+}
+
+fn describe(
+    device: &dyn Device,
+    bindings: &[Box<dyn Binding>],
+    options: &SubjectOptions,
+) -> Description {
+    let (chip, mut identity) = (device.chip(), device.identity());
+    let pace = if identity.simulated { Pace::Simulated } else { Pace::Batched };
+    let target = Target { chip, pace, blas: device.blas().map(drop) };
+    let edited = options.kernels.as_ref().map(|folder| folder.display().to_string());
+    identity.facts.extend(edited.map(|folder| ("kernels.path".into(), folder)));
+    identity.facts.extend(options.fault.clone().map(|name| ("kernels.fault".into(), name)));
+    Description {
+        subject: NAME.into(),
+        device: identity.name,
+        device_name: identity.description,
+        architecture: chip.architecture.clone(),
+        simulated: identity.simulated,
+        facts: identity.facts,
+        notices: identity.notices,
+        variants: bindings.iter().flat_map(|binding| binding.variants(&target)).collect(),
+        policy: POLICY.into(),
+        workers: 1,
+    }
+}
+
+impl Native {
+    pub(super) fn open(options: &SubjectOptions) -> Result<Self, SubjectError> {
+        let fault = options.fault.as_deref().map(Fault::named).transpose()?;
+        let behaviour = fault.as_ref().and_then(|fault| fault.behaviour.clone());
+        let sources = Sources::new(options.kernels.as_deref(), fault)?;
+        let device_options = DeviceOptions {
+            seed: options.seed,
+            python: Some(options.python.clone()),
+            compiler: options.compiler.clone(),
+            private_cache: options.private_cache.clone(),
+        };
+        let device = device::open(&options.on, &device_options)?;
+        let bindings: Vec<_> = REGISTERED.iter().map(|entry| (entry.binding)()).collect();
+        Ok(Self {
+            description: describe(device.as_ref(), &bindings, options),
+            setting: Setting { chip: device.chip().clone(), tf32: Tf32Switch::default(), behaviour },
+            sources,
+            bindings,
+            modules: REGISTERED.iter().map(|_| None).collect(),
+            arena: Arena::default(),
+            device,
+        })
+    }
+
+    /// Compiles, side by side, those of the `wanted` modules that are not loaded yet.
+    fn compile(&mut self, wanted: BTreeSet<usize>, start_blas: bool) -> Result<(), SubjectError> {
+        let Self { device, sources, modules, description, .. } = self;
+        let missing: Vec<_> = wanted.into_iter().filter(|&at| modules[at].is_none()).collect();
+        if missing.is_empty() && !start_blas {
+            return Ok(());
+        }
+        let compile = |&module: &usize| {
+            let operation = REGISTERED[module].operation;
+            let source = sources.module(operation, device.chip(), description.simulated)?;
+            Ok(device.compile(&format!("{operation}.cu"), &source)?)
+        };
+        let (compiled, started): (Result<Vec<_>, SubjectError>, Result<(), DeviceError>) =
+            rayon::join(
+                || missing.par_iter().with_max_len(1).map(compile).collect(),
+                || device.blas().ok().filter(|_| start_blas).map_or(Ok(()), |blas| blas.prepare()),
+            );
+        for (module, compiled) in missing.into_iter().zip(compiled?) {
+            modules[module] = Some(compiled);
+        }
+        Ok(started?)
+    }
+}
+
+impl Subject for Native {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn prepare(&mut self, wanted: &[(&Variant, DType)]) -> Result<(), SubjectError> {
+        let variants = || wanted.iter().map(|(variant, _)| (registered(variant.operation), variant));
+        let blas = variants().any(|(at, variant)| self.bindings[at].uses_blas(&variant.name));
+        self.compile(variants().map(|(module, _)| module).collect(), blas)
+    }
+
+    fn run(&mut self, steps: &[Step], placement: Placement) -> Result<Vec<Outcome>, SubjectError> {
+        let operations = steps.iter().filter_map(|step| step.call.operation());
+        self.compile(operations.map(registered).collect(), false)?;
+        // `None` stands for the outcome of the next plan.
+        let (mut settled, mut plans) = (Vec::with_capacity(steps.len()), Vec::new());
+        for step in steps {
+            if let Call::AllowTf32 { enabled } = step.call {
+                self.setting.tf32.set(enabled);
+            }
+            let Some(module) = step.call.operation().map(registered) else {
+                settled.push(Some(Outcome::Done(Output::default())));
+                continue;
+            };
+            let variant = match &step.variant {
+                Some(name) => Ok(name),
+                None => self.description.variant_for(step).map(|variant| &variant.name),
+            };
+            let mut plan = Plan::new(&self.setting, &step.call, module);
+            let binding = &mut self.bindings[module];
+            let planned = variant.and_then(|variant| binding.plan(&step.call, variant, &mut plan));
+            settled.push(planned.map(|()| plans.push(plan)).err().map(Outcome::Declined));
+        }
+        let mut executor =
+            Executor { device: self.device.as_ref(), modules: &self.modules, arena: &mut self.arena };
+        let mut ran = executor.run(&plans, placement)?.into_iter();
+        Ok(settled.into_iter().filter_map(|outcome| outcome.or_else(|| ran.next())).collect())
+    }
+}
