@@ -1,7 +1,6 @@
 //! What every back end offers.
 
 use super::{Blas, Chip};
-use crate::call::SubjectError;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -32,16 +31,6 @@ impl DeviceError {
              hint: edited kernels must keep their entry points, and a compiler must export them",
             kernel.entry
         ))
-    }
-}
-
-impl From<DeviceError> for SubjectError {
-    fn from(error: DeviceError) -> Self {
-        match error {
-            DeviceError::Usage(words) => Self::Usage(words),
-            DeviceError::Lost(words) => Self::Lost(words),
-            other => Self::Environment(other.to_string()),
-        }
     }
 }
 

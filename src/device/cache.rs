@@ -24,7 +24,9 @@ impl Cache {
     /// The cache in `ULPWISE_CACHE`, or else in the user's cache folder.
     pub(super) fn of_user() -> Option<Self> {
         let chosen = std::env::var_os("ULPWISE_CACHE").filter(|path| !path.is_empty());
-        Self::under(&chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("ulpwise")))?)
+        Self::under(
+            &chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("ulpwise")))?,
+        )
     }
 
     /// The cache under `root`, unless it cannot be made or others can reach into it.
@@ -32,7 +34,8 @@ impl Cache {
         let folder = root.join(FOLDER);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
         let found = fs::metadata(&folder).ok()?;
-        let private = found.uid() == rustix::process::geteuid().as_raw() && found.mode() & 0o77 == 0;
+        let private =
+            found.uid() == rustix::process::geteuid().as_raw() && found.mode() & 0o77 == 0;
         private.then_some(Self { folder })
     }
 

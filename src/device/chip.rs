@@ -115,7 +115,8 @@ impl Chip {
             };
             flags.push((name.to_uppercase(), self.has(add)));
         }
-        for (name, input) in [("F16", Format::F16), ("BF16", Format::BF16), ("TF32", Format::TF32)] {
+        for (name, input) in [("F16", Format::F16), ("BF16", Format::BF16), ("TF32", Format::TF32)]
+        {
             flags.push((format!("HAS_MMA_{name}"), self.matrix_instruction(input).is_some()));
         }
         let lines = flags.iter().map(|(name, set)| format!("#define {name} {}\n", u8::from(*set)));

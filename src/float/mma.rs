@@ -172,7 +172,12 @@ impl Unit {
     /// Every known unit.
     pub const KNOWN: &[Self] = &[Self::VOLTA, Self::AMPERE, Self::HOPPER, Self::CDNA2, Self::CDNA3];
 
-    const fn new(name: &'static str, block: usize, tf32_block: Option<usize>, adder: Adder) -> Self {
+    const fn new(
+        name: &'static str,
+        block: usize,
+        tf32_block: Option<usize>,
+        adder: Adder,
+    ) -> Self {
         Self { name, block, tf32_block, adder }
     }
 

@@ -77,7 +77,10 @@ impl Grid<'_> {
                 ready.extend((0..slot.live).map(|wave| (number, wave)));
             }
         };
-        slots.iter_mut().enumerate().for_each(|(number, slot)| admit(number, slot, &mut ready, rng));
+        slots
+            .iter_mut()
+            .enumerate()
+            .for_each(|(number, slot)| admit(number, slot, &mut ready, rng));
         while !ready.is_empty() {
             let (number, wave) = ready.swap_remove(rng.random_range(0..ready.len()));
             let slot = &mut slots[number];

@@ -74,7 +74,8 @@ fn gather(
     for (fiber, positions) in wave.iter_mut().zip(positions.chunks(fragment.per_lane())) {
         let words = registers(fiber.lane());
         for (i, &position) in positions.iter().enumerate() {
-            matrix[position] = if halves { words[i / 2] >> (i % 2 * 16) & 0xffff } else { words[i] };
+            matrix[position] =
+                if halves { words[i / 2] >> (i % 2 * 16) & 0xffff } else { words[i] };
         }
     }
     matrix

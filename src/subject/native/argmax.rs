@@ -91,8 +91,11 @@ impl Binding for Argmax {
         support.blockings = BLOCKINGS.map(|blocking| relative(blocking, target.chip.lanes)).into();
         support.repeatability = Repeatability::Promised;
         let variants = |operation| {
-            [ONE_PASS, LOOPED]
-                .map(|name| Variant { operation, name: name.into(), support: support.clone() })
+            [ONE_PASS, LOOPED].map(|name| Variant {
+                operation,
+                name: name.into(),
+                support: support.clone(),
+            })
         };
         [Operation::Argmax, Operation::Argmin].into_iter().flat_map(variants).collect()
     }

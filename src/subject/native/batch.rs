@@ -138,7 +138,9 @@ impl Executor<'_> {
             Err(DeviceError::OutOfMemory(_)) if plans.len() > 1 => {
                 self.run_in_halves(plans, placement)
             }
-            Err(full @ DeviceError::OutOfMemory(_)) => Ok(vec![Outcome::Declined(full.to_string())]),
+            Err(full @ DeviceError::OutOfMemory(_)) => {
+                Ok(vec![Outcome::Declined(full.to_string())])
+            }
             other => other,
         }
     }

@@ -16,7 +16,12 @@ pub(super) struct Target<'a> {
 impl Target<'_> {
     /// Any input in `dtypes`, at this device's pace.
     pub(super) fn support(&self, dtypes: &[DType]) -> Support {
-        Support { dtypes: dtypes.to_vec(), pace: self.pace, tf32_switch: true, ..Support::default() }
+        Support {
+            dtypes: dtypes.to_vec(),
+            pace: self.pace,
+            tf32_switch: true,
+            ..Support::default()
+        }
     }
 }
 

@@ -27,6 +27,14 @@ pub(super) struct Native {
     device: Box<dyn Device>,
 }
 
+fn fatal(error: DeviceError) -> SubjectError {
+    match error {
+        DeviceError::Usage(words) => SubjectError::Usage(words),
+        DeviceError::Lost(words) => SubjectError::Lost(words),
+        other => SubjectError::Environment(other.to_string()),
+    }
+}
+
 fn describe(
     device: &dyn Device,
     bindings: &[Box<dyn Binding>],
@@ -63,11 +71,15 @@ impl Native {
             compiler: options.compiler.clone(),
             private_cache: options.private_cache.clone(),
         };
-        let device = device::open(&options.on, &device_options)?;
+        let device = device::open(&options.on, &device_options).map_err(fatal)?;
         let bindings: Vec<_> = REGISTERED.iter().map(|entry| (entry.binding)()).collect();
         Ok(Self {
             description: describe(device.as_ref(), &bindings, options),
-            setting: Setting { chip: device.chip().clone(), tf32: Tf32Switch::default(), behaviour },
+            setting: Setting {
+                chip: device.chip().clone(),
+                tf32: Tf32Switch::default(),
+                behaviour,
+            },
             sources,
             bindings,
             modules: REGISTERED.iter().map(|_| None).collect(),
@@ -86,7 +98,7 @@ impl Native {
         let compile = |&module: &usize| {
             let operation = REGISTERED[module].operation;
             let source = sources.module(operation, device.chip(), description.simulated)?;
-            Ok(device.compile(&format!("{operation}.cu"), &source)?)
+            device.compile(&format!("{operation}.cu"), &source).map_err(fatal)
         };
         let (compiled, started): (Result<Vec<_>, SubjectError>, Result<(), DeviceError>) =
             rayon::join(
@@ -96,7 +108,7 @@ impl Native {
         for (module, compiled) in missing.into_iter().zip(compiled?) {
             modules[module] = Some(compiled);
         }
-        Ok(started?)
+        started.map_err(fatal)
     }
 }
 
@@ -106,7 +118,8 @@ impl Subject for Native {
     }
 
     fn prepare(&mut self, wanted: &[(&Variant, DType)]) -> Result<(), SubjectError> {
-        let variants = || wanted.iter().map(|(variant, _)| (registered(variant.operation), variant));
+        let variants =
+            || wanted.iter().map(|(variant, _)| (registered(variant.operation), variant));
         let blas = variants().any(|(at, variant)| self.bindings[at].uses_blas(&variant.name));
         self.compile(variants().map(|(module, _)| module).collect(), blas)
     }
@@ -133,9 +146,12 @@ impl Subject for Native {
             let planned = variant.and_then(|variant| binding.plan(&step.call, variant, &mut plan));
             settled.push(planned.map(|()| plans.push(plan)).err().map(Outcome::Declined));
         }
-        let mut executor =
-            Executor { device: self.device.as_ref(), modules: &self.modules, arena: &mut self.arena };
-        let mut ran = executor.run(&plans, placement)?.into_iter();
+        let mut executor = Executor {
+            device: self.device.as_ref(),
+            modules: &self.modules,
+            arena: &mut self.arena,
+        };
+        let mut ran = executor.run(&plans, placement).map_err(fatal)?.into_iter();
         Ok(settled.into_iter().filter_map(|outcome| outcome.or_else(|| ran.next())).collect())
     }
 }

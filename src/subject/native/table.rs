@@ -11,8 +11,16 @@ const ROW_WORDS: usize = 2;
 /// One thing to ask of the device.
 pub(super) enum Command<'a> {
     /// `rows` is the distance in bytes from the table's start to the rows of its blocks.
-    Launch { module: usize, kernel: &'a Kernel, rows: u64, jobs: Vec<Job> },
-    Gemm { plan: usize, gemm: Gemm },
+    Launch {
+        module: usize,
+        kernel: &'a Kernel,
+        rows: u64,
+        jobs: Vec<Job>,
+    },
+    Gemm {
+        plan: usize,
+        gemm: Gemm,
+    },
 }
 
 /// The bytes of the table that [`write`] gives.
