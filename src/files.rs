@@ -20,15 +20,22 @@ pub fn write_atomically(
     Ok(())
 }
 
+/// Reads a file or a pipe of at most `max_bytes`.
+pub fn read_bytes(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    if file.metadata()?.len() > max_bytes
+        || file.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes
+    {
+        return Err(io::Error::other(format!("it is beyond the limit of {max_bytes} bytes")));
+    }
+    Ok(bytes)
+}
+
 /// Reads a text file of at most `max_bytes`, with line ends as `\n`.
 ///
 /// A byte-order mark decides the encoding. Without one it is UTF-8 or, failing that, Windows-1252.
 pub fn read_text(path: &Path, max_bytes: u64) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > max_bytes {
-        return Err(io::Error::other(format!("it is beyond the limit of {max_bytes} bytes")));
-    }
+    let bytes = read_bytes(path, max_bytes)?;
     let is_utf8 = str::from_utf8(&bytes).is_ok();
     let encoding = if is_utf8 { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
     let (text, ..) = encoding.decode(&bytes);

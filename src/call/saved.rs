@@ -5,7 +5,7 @@ use crate::tensor::{DType, Layout, Tensor};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 const FORMAT: u32 = 1;
@@ -75,7 +75,7 @@ fn read_metadata(bytes: &[u8]) -> Result<Metadata, Problem> {
         .map_err(|error| damaged(format!("it is cut short, or no safetensors file ({error})")))?;
     let text = header.metadata().as_ref().and_then(|map| map.get(METADATA_KEY)).ok_or((
         "it holds tensors but no case".to_owned(),
-        "case files are in the cases/ folder of a report",
+        "take one from the cases/ folder of a report, or make one with `ulpwise case`",
     ))?;
     let Version { format } = serde_json::from_str(text).map_err(damaged)?;
     if format > FORMAT {
@@ -116,21 +116,11 @@ impl SavedCase {
 
     /// Reads and validates a case file of at most 4 GiB.
     pub fn load(path: &Path) -> Result<Self, CaseFileError> {
-        let unreadable = |error: io::Error| (error.to_string(), "check the path");
-        let read = || {
-            let file = std::fs::File::open(path).map_err(unreadable)?;
-            let metadata = file.metadata().map_err(unreadable)?;
-            if !metadata.is_file() {
-                return Err(("it is not a plain file".into(), "name one .safetensors file"));
-            }
-            if metadata.len() > MAX_FILE_BYTES {
-                return Err(("it is beyond the limit of 4 GiB".into(), "use smaller tensors"));
-            }
-            let mut bytes = Vec::new();
-            file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
-            Self::parse(&bytes)
-        };
-        read().map_err(|(problem, hint)| CaseFileError { path: path.into(), problem, hint })
+        let bytes = crate::files::read_bytes(path, MAX_FILE_BYTES);
+        let bytes =
+            bytes.map_err(|error| (error.to_string(), "name one .safetensors file of a case"));
+        let parsed = bytes.and_then(|bytes| Self::parse(&bytes));
+        parsed.map_err(|(problem, hint)| CaseFileError { path: path.into(), problem, hint })
     }
 
     /// Reads and validates the bytes of a case file, which errors call `name`.

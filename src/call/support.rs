@@ -93,6 +93,9 @@ impl Support {
         if !self.dtypes.contains(&dtype) {
             return Err(format!("the subject does not declare {dtype}"));
         }
+        if let Call::Rng(call) = call {
+            return call.admit(self.algorithm.as_deref());
+        }
         let batched = matches!(call, Call::Matmul { .. } | Call::MatrixExp { .. });
         for (name, tensor) in call.operands() {
             let shape = tensor.shape();

@@ -1,10 +1,37 @@
 //! `ulpwise case`.
 
 use super::exit::{Error, Exit};
+use super::inputs::{self, Function, Settings, bad_input};
+use super::output::say;
+use crate::call::SavedCase;
+use std::path::PathBuf;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Arguments {}
+pub(super) struct Arguments {
+    operation: Function,
+    /// A .npy or safetensors file for each input; FILE:KEY names one tensor of several
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    settings: Settings,
+    /// The case file to write
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+}
 
-pub(super) fn main(_: &Arguments) -> Result<Exit, Error> {
-    Err(Error::new(Exit::BadInput, "this build has no `case` command"))
+pub(super) fn main(arguments: &Arguments) -> Result<Exit, Error> {
+    let case = inputs::case(arguments.operation, &arguments.inputs, &arguments.settings)?;
+    let out = arguments.out.display();
+    if arguments.out.exists() && SavedCase::load(&arguments.out).is_err() {
+        return Err(bad_input(format!(
+            "{out} exists and is no case file\nhint: name a new file with --out"
+        )));
+    }
+    let saved = SavedCase { case, check: None, rule: None };
+    saved
+        .save(&arguments.out)
+        .map_err(|error| bad_input(format!("cannot write {out}: {error}")))?;
+    saved.case.steps.iter().for_each(|step| say(&step.call.to_string()));
+    say(&format!("Saved as {out}; `ulpwise replay` runs it."));
+    Ok(Exit::Passed)
 }

@@ -4,6 +4,7 @@ use crate::call::CaseFileError;
 use crate::policy::PolicyError;
 use crate::report::FolderError;
 use crate::runner::RunError;
+use crate::tensor::file::FileError;
 
 /// What the process tells its caller. Scripts rely on these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +64,12 @@ impl From<RunError> for Error {
 
 impl From<CaseFileError> for Error {
     fn from(error: CaseFileError) -> Self {
+        Self::new(Exit::BadInput, error)
+    }
+}
+
+impl From<FileError> for Error {
+    fn from(error: FileError) -> Self {
         Self::new(Exit::BadInput, error)
     }
 }

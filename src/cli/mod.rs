@@ -9,12 +9,14 @@ mod diff;
 mod exit;
 mod export;
 mod fleet;
+mod inputs;
 mod list;
 mod merge;
 mod output;
 mod replay;
 mod run;
 mod target;
+mod verdicts;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;

@@ -3,10 +3,11 @@
 use super::exit::{Error, Exit};
 use super::output::{note, say};
 use super::target::Target;
+use super::verdicts::Verdicts;
 use crate::call::SavedCase;
 use crate::check::Verdict;
-use crate::report::terminal::{badge, case_failure, printable};
-use crate::runner::{Session, Status};
+use crate::report::terminal::printable;
+use crate::runner::Session;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -41,7 +42,7 @@ pub(super) fn main(arguments: &Arguments) -> Result<Exit, Error> {
             "the subject does not have this case's operation\nhint: name another with --subject";
         return Err(Error::new(Exit::NothingJudged, message));
     }
-    let (mut failed, mut passed) = (false, false);
+    let mut verdicts = Verdicts::default();
     for (variant, case) in bindings {
         let mut verdict = session.lane.replay(&case)?;
         for _ in 1..arguments.repeat.get() {
@@ -49,20 +50,7 @@ pub(super) fn main(arguments: &Arguments) -> Result<Exit, Error> {
                 verdict = session.lane.replay(&case)?;
             }
         }
-        failed |= verdict.failure().is_some();
-        passed |= verdict == Verdict::Pass;
-        say(&match verdict {
-            Verdict::Pass => format!("{} {variant}", badge(Status::Pass)),
-            Verdict::Declined(why) => {
-                format!("{} {variant}: {}", badge(Status::Skip), printable(&why))
-            }
-            Verdict::Inconclusive(why) => {
-                format!("{} {variant}: {why}", badge(Status::Inconclusive))
-            }
-            Verdict::Fail(failure) => {
-                format!("{} {variant}\n{}", badge(Status::Fail), case_failure(&case, &failure))
-            }
-        });
+        verdicts.say(&variant, &verdict, Some(&case));
     }
-    Ok(Exit::of(failed, passed))
+    Ok(verdicts.exit())
 }

@@ -1,1 +1,29 @@
 //! How much worse than a reference run a model's output may be.
+//!
+//! Nothing is known here of the computation, so these are conventions, not proofs.
+
+use crate::tensor::DType;
+
+/// How many times the reference's RMS error the output's may be.
+///
+/// Two sound runs that round at different points make errors of one size, so their ratio lies
+/// near 1. In 16 bits fewer roundings dominate the error, and the ratio scatters more.
+pub fn error_multiple(dtype: DType) -> f64 {
+    match dtype {
+        DType::F16 | DType::Bf16 => 3.0,
+        DType::F32 | DType::F64 => 2.0,
+        DType::I32 | DType::I64 => 1.0,
+    }
+}
+
+/// An RMS error that is allowed even if the reference happens to be exact: that of storing
+/// values whose RMS is `golden_rms`. Rounding moves a value x by at most u·|x|, or by half the
+/// smallest subnormal.
+pub fn storage_error(dtype: DType, golden_rms: f64) -> f64 {
+    dtype
+        .format()
+        .map_or(0.0, |format| format.unit_roundoff() * golden_rms + format.min_subnormal())
+}
+
+/// The lowest cosine of the angle between output and reference that passes without a golden.
+pub const LOWEST_COSINE: f64 = 0.99;

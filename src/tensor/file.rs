@@ -1,1 +1,288 @@
-//! Reading .npy and safetensors files.
+//! Reading the .npy and safetensors files that users bring.
+
+use super::{Arrangement, DType, Layout, MAX_ELEMENTS, MAX_RANK, Tensor};
+use safetensors::{Dtype, SafeTensors};
+use std::path::Path;
+
+const MAX_FILE_BYTES: u64 = 4 << 30;
+const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+const KNOWN_DTYPES: &str = "hint: save it as float16, bfloat16, float32, float64 or integers";
+
+/// A tensor file that cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {name}: {problem}")]
+pub struct FileError {
+    name: String,
+    problem: String,
+}
+
+/// A dense array of any rank, as a file holds it. Integers are widened to i32 or i64.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Array {
+    /// Its key in a safetensors file; empty for .npy.
+    pub name: String,
+    /// The element type.
+    pub dtype: DType,
+    /// The extent of each dimension.
+    pub shape: Vec<usize>,
+    /// The elements, in logical row-major order.
+    pub bits: Vec<u64>,
+    /// Whether the file had them in column-major order.
+    pub column_major: bool,
+}
+
+/// How a file stores one element.
+#[derive(Clone, Copy)]
+enum Element {
+    Float(DType),
+    Signed(usize),
+    Unsigned(usize),
+}
+
+impl Element {
+    fn size(self) -> usize {
+        match self {
+            Self::Float(dtype) => dtype.size(),
+            Self::Signed(size) | Self::Unsigned(size) => size,
+        }
+    }
+
+    fn dtype(self) -> DType {
+        match self {
+            Self::Float(dtype) => dtype,
+            Self::Signed(..=4) | Self::Unsigned(..=2) => DType::I32,
+            _ => DType::I64,
+        }
+    }
+
+    fn decode(self, bytes: &[u8], big_endian: bool) -> Result<u64, String> {
+        let join = |all: u64, byte: &u8| all << 8 | u64::from(*byte);
+        let raw =
+            if big_endian { bytes.iter().fold(0, join) } else { bytes.iter().rev().fold(0, join) };
+        match self {
+            Self::Signed(size @ ..4) => {
+                let spare = 32 - 8 * size;
+                Ok(u64::from((((raw as i32) << spare) >> spare) as u32))
+            }
+            Self::Unsigned(8) if raw > i64::MAX as u64 => Err(format!("{raw} does not fit an i64")),
+            _ => Ok(raw),
+        }
+    }
+}
+
+fn dense(
+    name: &str,
+    element: Element,
+    shape: Vec<usize>,
+    data: &[u8],
+    big_endian: bool,
+) -> Result<Array, String> {
+    let bound = shape.iter().try_fold(1_usize, |all, &extent| all.checked_mul(extent.max(1)));
+    if bound.is_none_or(|elements| elements > MAX_ELEMENTS) {
+        return Err(format!("shape {shape:?} is beyond the limit of {MAX_ELEMENTS} elements"));
+    }
+    let due = shape.iter().product::<usize>() * element.size();
+    if data.len() != due {
+        let found = data.len();
+        return Err(format!(
+            "shape {shape:?} needs {due} bytes and it has {found}\nhint: save or copy it again"
+        ));
+    }
+    let bits = data.chunks(element.size()).map(|bytes| element.decode(bytes, big_endian));
+    let bits = bits.collect::<Result<_, _>>()?;
+    Ok(Array { name: name.into(), dtype: element.dtype(), shape, bits, column_major: false })
+}
+
+/// Refuses, before the parser sees it, a header that no plain array has and that is slow to parse.
+fn screen_npy_header(bytes: &[u8]) -> Result<(), String> {
+    let (start, length) = match bytes.get(NPY_MAGIC.len()..) {
+        Some(&[1, _, a, b, ..]) => (10, u32::from_le_bytes([a, b, 0, 0])),
+        Some(&[2 | 3, _, a, b, c, d, ..]) => (12, u32::from_le_bytes([a, b, c, d])),
+        Some(&[version @ 4.., ..]) => {
+            return Err(format!("it has .npy version {version}, and 1 to 3 are read"));
+        }
+        _ => (0, u32::MAX),
+    };
+    let header = bytes[start..]
+        .get(..length as usize)
+        .ok_or("it is cut short\nhint: save or copy it again")?;
+    let brackets = header.iter().filter(|byte| b"([{".contains(byte)).count();
+    if brackets > 2 || header.trim_ascii().len() > 1024 {
+        return Err(format!("it is no plain array of numbers\n{KNOWN_DTYPES}"));
+    }
+    Ok(())
+}
+
+fn parse_npy(bytes: &[u8]) -> Result<Array, String> {
+    screen_npy_header(bytes)?;
+    let mut data = bytes;
+    let header = npyz::NpyHeader::from_reader(&mut data).map_err(|error| error.to_string())?;
+    let descriptor = header.dtype().descr().replace('\'', "");
+    let element = match descriptor.get(1..).unwrap_or_default() {
+        "f2" => Element::Float(DType::F16),
+        // NumPy has no name for bfloat16, and saves that of ml_dtypes as two raw bytes.
+        "V2" => Element::Float(DType::Bf16),
+        "f4" => Element::Float(DType::F32),
+        "f8" => Element::Float(DType::F64),
+        "i1" => Element::Signed(1),
+        "i2" => Element::Signed(2),
+        "i4" => Element::Signed(4),
+        "i8" => Element::Signed(8),
+        "u1" | "b1" => Element::Unsigned(1),
+        "u2" => Element::Unsigned(2),
+        "u4" => Element::Unsigned(4),
+        "u8" => Element::Unsigned(8),
+        _ => return Err(format!("its dtype is {descriptor}\n{KNOWN_DTYPES}")),
+    };
+    let shape = header.shape().iter().map(|&extent| extent as usize).collect();
+    let array = dense("", element, shape, data, descriptor.starts_with('>'))?;
+    Ok(if header.order() == npyz::Order::Fortran { array.read_as_column_major() } else { array })
+}
+
+fn parse_safetensors(bytes: &[u8]) -> Result<Vec<Array>, String> {
+    let file = SafeTensors::deserialize(bytes).map_err(|error| {
+        format!("it is cut short, or neither a .npy nor a safetensors file ({error})")
+    })?;
+    let mut tensors = file.tensors();
+    tensors.sort_by(|a, b| a.0.cmp(&b.0));
+    let convert = |(name, view): &(String, safetensors::tensor::TensorView<'_>)| {
+        let size = view.dtype().bitsize() / 8;
+        let element = match view.dtype() {
+            Dtype::F16 => Element::Float(DType::F16),
+            Dtype::BF16 => Element::Float(DType::Bf16),
+            Dtype::F32 => Element::Float(DType::F32),
+            Dtype::F64 => Element::Float(DType::F64),
+            Dtype::I8 | Dtype::I16 | Dtype::I32 | Dtype::I64 => Element::Signed(size),
+            Dtype::BOOL | Dtype::U8 | Dtype::U16 | Dtype::U32 | Dtype::U64 => {
+                Element::Unsigned(size)
+            }
+            other => return Err(format!("the dtype of `{name}` is {other}\n{KNOWN_DTYPES}")),
+        };
+        dense(name, element, view.shape().to_vec(), view.data(), false)
+    };
+    tensors.iter().map(convert).collect()
+}
+
+fn parse(bytes: &[u8]) -> Result<Vec<Array>, String> {
+    if bytes.starts_with(NPY_MAGIC) {
+        parse_npy(bytes).map(|array| vec![array])
+    } else if bytes.starts_with(b"PK\x03\x04") {
+        Err("it is a zip archive, as .npz and .pt files are\nhint: save each tensor with numpy.save, or all with safetensors".into())
+    } else {
+        parse_safetensors(bytes)
+    }
+}
+
+/// The arrays of a file of at most 4 GiB, by name. `FILE:KEY` names one of a safetensors file.
+pub fn read(name: &Path) -> Result<Vec<Array>, FileError> {
+    let keyed = name.to_str().filter(|_| !name.exists()).and_then(|name| name.rsplit_once(':'));
+    let (path, key) = keyed.map_or((name, None), |(path, key)| (Path::new(path), Some(key)));
+    let read = || {
+        let bytes =
+            crate::files::read_bytes(path, MAX_FILE_BYTES).map_err(|error| error.to_string())?;
+        let mut arrays = parse(&bytes)?;
+        let keys: Vec<_> = arrays.iter().take(20).map(|array| array.name.clone()).collect();
+        arrays.retain(|array| key.is_none_or(|key| array.name == key));
+        if arrays.is_empty() {
+            Err(format!("it has no such tensor; its keys are {keys:?}"))
+        } else {
+            Ok(arrays)
+        }
+    };
+    read().map_err(|problem| FileError { name: name.display().to_string(), problem })
+}
+
+impl Array {
+    fn read_as_column_major(self) -> Self {
+        let reversed: Vec<usize> = self.shape.iter().rev().copied().collect();
+        let strides = Layout::row_major(&reversed).strides;
+        let stored_at = |mut position: usize| {
+            let mut cell = 0;
+            for (extent, stride) in reversed.iter().zip(&strides) {
+                cell += position % extent * *stride as usize;
+                position /= extent;
+            }
+            self.bits[cell]
+        };
+        Self { bits: (0..self.bits.len()).map(stored_at).collect(), column_major: true, ..self }
+    }
+
+    /// Each element's value.
+    pub fn values(&self) -> Vec<f64> {
+        self.bits.iter().map(|&bits| self.dtype.decode(bits)).collect()
+    }
+
+    /// The array between guards, in the order in which its file had it.
+    pub fn to_tensor(&self) -> Result<Tensor, String> {
+        if self.shape.len() > MAX_RANK {
+            return Err(format!("shape {:?} has more than {MAX_RANK} dimensions", self.shape));
+        }
+        let mut recipe = Arrangement::row_major(self.shape.len());
+        if self.column_major {
+            recipe.order.reverse();
+        }
+        Ok(Tensor::arranged(
+            self.dtype,
+            &self.shape,
+            &recipe,
+            &self.bits,
+            &Tensor::finite_guards(self.dtype),
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+    use rstest::rstest;
+
+    fn npy(descriptor: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+        let header =
+            format!("{{'descr': {descriptor}, 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
+        [NPY_MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), data].concat()
+    }
+
+    #[rstest]
+    #[case(npy("'<f2'", "False", "(2,)", &[0, 0x3c, 0, 0xc0]), DType::F16, &[1.0, -2.0])]
+    #[case(npy("'>f4'", "False", "()", &[0x3f, 0xc0, 0, 0]), DType::F32, &[1.5])]
+    #[case(npy("'<V2'", "False", "(1,)", &[0x80, 0x3f]), DType::Bf16, &[1.0])]
+    #[case(npy("'>i2'", "False", "(1,)", &[0xff, 0xfe]), DType::I32, &[-2.0])]
+    #[case(npy("'<u4'", "False", "(1,)", &[0xff; 4]), DType::I64, &[4294967295.0])]
+    #[case(npy("'|i1'", "True", "(2, 3)", &[1, 4, 2, 5, 3, 6]), DType::I32, &[1., 2., 3., 4., 5., 6.])]
+    #[case(npy("'<f8'", "True", "(0, 3)", &[]), DType::F64, &[])]
+    fn npy_in_any_order(#[case] bytes: Vec<u8>, #[case] dtype: DType, #[case] values: &[f64]) {
+        let tensor = parse(&bytes).unwrap()[0].to_tensor().unwrap();
+        assert_eq!((tensor.dtype(), tensor.values().as_slice()), (dtype, values));
+    }
+
+    #[rstest]
+    #[case(npy("'<f4'", "False", "(3,)", &[0; 8]), "needs 12 bytes and it has 8")]
+    #[case(npy("'<f4'", "False", "(4294967296, 4294967296)", &[]), "beyond the limit")]
+    #[case(npy("'<c8'", "False", "(1,)", &[0; 8]), "its dtype is <c8")]
+    #[case(npy("'|O'", "False", "(1,)", &[]), "its dtype is |O")]
+    #[case(npy(&"[".repeat(5000), "False", "(1,)", &[]), "no plain array")]
+    #[case(b"\x93NUMPY\x02\0\xff\xff\xff\xff{".to_vec(), "cut short")]
+    #[case(b"\x93NUMPY\x09\0".to_vec(), "version 9")]
+    #[case(b"PK\x03\x04".to_vec(), "zip archive")]
+    #[case(b"1,2,3".to_vec(), "neither a .npy nor a safetensors")]
+    fn refusals_name_the_cause(#[case] bytes: Vec<u8>, #[case] cause: &str) {
+        let problem = parse(&bytes).unwrap_err();
+        assert!(problem.contains(cause), "{problem}");
+    }
+
+    #[test]
+    fn a_damaged_file_is_refused_or_read_consistently() {
+        let mut rng = ChaCha8Rng::seed_from_u64(3);
+        for _ in 0..5000 {
+            let mut bytes = npy("'<f2'", "True", "(2, 3)", &[7; 12]);
+            for _ in 0..rng.random_range(1..4) {
+                let at = rng.random_range(0..bytes.len());
+                bytes[at] = b"0123456789-(),' \xff\0<>fiV"[rng.random_range(0..23)];
+            }
+            for array in parse(&bytes).unwrap_or_default() {
+                assert_eq!(array.bits.len(), array.shape.iter().product::<usize>());
+            }
+        }
+    }
+}

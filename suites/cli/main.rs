@@ -1,1 +1,63 @@
-//! Tests of cli.
+//! The command line, as a user drives it.
+
+mod own_tensors;
+
+use std::path::Path;
+use tempfile::TempDir;
+
+/// A scratch folder to run `ulpwise` in.
+struct Desk(TempDir);
+
+#[derive(Debug)]
+struct Ran {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Desk {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    fn ulpwise(&self, arguments: &str) -> Ran {
+        self.ulpwise_with(&[], arguments)
+    }
+
+    /// Runs a command line, in which `$FIXTURES` stands for that folder.
+    fn ulpwise_with(&self, variables: &[(&str, &str)], arguments: &str) -> Ran {
+        let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");
+        let words = shlex::split(arguments).unwrap();
+        let mut command = assert_cmd::Command::new(env!("CARGO_BIN_EXE_ulpwise"));
+        for name in ["ON", "SUBJECT", "PROFILE", "SEED"] {
+            command.env_remove(format!("ULPWISE_{name}"));
+        }
+        command.args(words.iter().map(|word| word.replace("$FIXTURES", fixtures)));
+        let output =
+            command.envs(variables.iter().copied()).current_dir(self.path()).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran {
+            code: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
+impl Ran {
+    /// Asserts the exit code, and that the output says each of `words` and shows no panic.
+    #[track_caller]
+    fn ends(self, code: i32, words: &[&str]) -> Self {
+        let all = format!("{}{}", self.stdout, self.stderr);
+        assert_eq!(self.code, code, "{all}");
+        for word in words {
+            assert!(all.contains(word), "no `{word}` in:\n{all}");
+        }
+        assert!(!all.contains("panicked"), "{all}");
+        self
+    }
+}
