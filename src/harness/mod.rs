@@ -14,10 +14,13 @@
 
 pub(crate) mod settings;
 
-use crate::call::{Description, Variant};
+pub use crate::subject::functions::{Answer, Declined, Functions};
+
+use crate::call::{Description, SubjectError, Variant};
 use crate::check::{Check, Profile, Tally};
 use crate::report::{CheckRecord, Environment, Folder, terminal};
 use crate::runner::{CheckResult, Launch, RunError, Session, Status, serve_if_worker};
+use crate::subject::functions::{self, FunctionSubject};
 use crate::subject::{self, SubjectOptions, native};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use std::path::PathBuf;
@@ -29,10 +32,43 @@ use std::sync::{Arc, Mutex};
 /// Call it first in `main`: workers are this same executable.
 pub fn main() -> ExitCode {
     serve_if_worker(&subject::open);
-    let outcome = settings::subject_options().and_then(|options| {
+    conclude(settings::subject_options().and_then(|options| {
         let catalogue = (options.subject == native::NAME).then(native::catalogue);
         run_tests(options, catalogue)
+    }))
+}
+
+/// Like [`main`], for your own functions. `open` is called in each worker, never for a listing.
+///
+/// ```no_run
+/// use ulpwise::harness::{Answer, Functions, main_for};
+/// use ulpwise::tensor::Tensor;
+///
+/// struct Mine;
+///
+/// impl Functions for Mine {
+///     fn matmul(&mut self, a: &Tensor, b: &Tensor) -> Answer {
+///         // Hand `a.buffer()` and `a.layout()`, or just `a.values()`, to your kernel.
+///         # unimplemented!()
+///     }
+/// }
+///
+/// fn main() -> std::process::ExitCode {
+///     main_for(|| Ok(Mine))
+/// }
+/// ```
+pub fn main_for<F: Functions + 'static>(open: fn() -> Answer<F>) -> ExitCode {
+    serve_if_worker(&|_| match open() {
+        Ok(functions) => Ok(Box::new(FunctionSubject::new(functions))),
+        Err(error) => Err(SubjectError::Environment(error.to_string())),
     });
+    conclude(settings::subject_options().and_then(|options| {
+        let options = SubjectOptions { subject: std::any::type_name::<F>().into(), ..options };
+        run_tests(options, Some(functions::variants::<F>()))
+    }))
+}
+
+fn conclude(outcome: Result<ExitCode, String>) -> ExitCode {
     outcome.unwrap_or_else(|problem| {
         eprintln!("error: {problem}");
         ExitCode::FAILURE
@@ -113,7 +149,17 @@ fn explain(result: &CheckResult, options: &SubjectOptions, subject: &Description
     let path = root.join("tests").join(result.id.replace('/', "_"));
     let flags = settings::replay_flags(options, &subject.device);
     match Folder::claim(&path).and_then(|folder| folder.record(result, &flags)) {
-        Ok(record) => terminal::failed_check(&record, &path),
+        Ok(mut record) => {
+            // The command line cannot open a crate's own functions.
+            if subject.device == functions::DEVICE {
+                record.replay = Some(format!(
+                    "ULPWISE_SEED={} cargo test -- --exact {}",
+                    options.seed, result.id
+                ));
+                record.attachments.extend(record.case_file.clone());
+            }
+            terminal::failed_check(&record, &path)
+        }
         Err(error) => {
             format!("{}{error}", terminal::failed_check(&CheckRecord::new(result), &path))
         }

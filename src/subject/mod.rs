@@ -1,5 +1,6 @@
-//! The subjects that the command line can name.
+//! The subjects: our own kernels, Python files and Rust functions.
 
+pub mod functions;
 pub mod native;
 pub mod python;
 

@@ -98,7 +98,7 @@ fn screen_npy_header(bytes: &[u8]) -> Result<(), String> {
     let (start, length) = match bytes.get(NPY_MAGIC.len()..) {
         Some(&[1, _, a, b, ..]) => (10, u32::from_le_bytes([a, b, 0, 0])),
         Some(&[2 | 3, _, a, b, c, d, ..]) => (12, u32::from_le_bytes([a, b, c, d])),
-        Some(&[version @ 4.., ..]) => {
+        Some(&[version @ 4..=255, ..]) => {
             return Err(format!("it has .npy version {version}, and 1 to 3 are read"));
         }
         _ => (0, u32::MAX),
