@@ -1,9 +1,114 @@
-//! Subjects written in Python, run by a long-lived child process.
+//! Subjects written in Python, run by a long-lived child process. `adapters/` is its side.
+
+mod batch;
+mod declared;
+mod interpreter;
+mod source;
+mod supports;
 
 use super::SubjectOptions;
-use crate::call::{Subject, SubjectError};
+use crate::call::{
+    Attachment, Case, Description, Failure, Outcome, Placement, Step, Subject, SubjectError,
+};
+use crate::device::{DeviceName, Ordinal};
+use batch::Batch;
+use declared::Declared;
+use interpreter::Interpreter;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use source::Source;
+use std::collections::BTreeMap;
+
+struct PythonSubject {
+    interpreter: Interpreter,
+    description: Description,
+}
 
 /// Starts the interpreter and imports the subject. Only a worker calls this.
-pub fn open(_options: &SubjectOptions) -> Result<Box<dyn Subject>, SubjectError> {
-    Err(SubjectError::Environment("this build has no Python subjects".into()))
+pub fn open(options: &SubjectOptions) -> Result<Box<dyn Subject>, SubjectError> {
+    let source = Source::find(&options.subject)?;
+    refuse_native_options(options)?;
+    let mut interpreter = Interpreter::start(options)?;
+    let request =
+        json!({"name": options.subject, "path": source.path, "on": options.on.to_string()});
+    let declared: Declared =
+        interpreter.open(&source.modules(), &request).map_err(|error| match error {
+            SubjectError::Lost(how) => SubjectError::Environment(format!(
+                "the subject {} does not import: {how}\n\
+                 hint: --python must name Python 3.9 or newer, with NumPy",
+                options.subject
+            )),
+            other => other,
+        })?;
+    let description = declared
+        .describe(options, &source)
+        .map_err(|problem| SubjectError::Usage(format!("{}: {problem}", options.subject)))?;
+    Ok(Box::new(PythonSubject { interpreter, description }))
+}
+
+fn refuse_native_options(options: &SubjectOptions) -> Result<(), SubjectError> {
+    let given = [
+        (options.fault.is_some(), "--fault".to_owned()),
+        (options.kernels.is_some(), "--kernels".into()),
+        (options.compiler.is_some(), "--compiler".into()),
+        (matches!(options.on, DeviceName::Sim(_)), format!("--on {}", options.on)),
+    ];
+    if let Some((_, flag)) = given.into_iter().find(|(given, _)| *given) {
+        return Err(SubjectError::Usage(format!(
+            "{flag} applies to our own kernels, not to the subject {}\n\
+             hint: leave it out, or pass `--subject native`",
+            options.subject
+        )));
+    }
+    if let DeviceName::Cuda(Ordinal::All) | DeviceName::Rocm(Ordinal::All) = options.on {
+        return Err(SubjectError::Usage(format!("{} is several devices; name one", options.on)));
+    }
+    Ok(())
+}
+
+impl PythonSubject {
+    /// Asks for text files about `steps`, by suffix.
+    fn files(&mut self, steps: &[Step], request: Value) -> Vec<Attachment> {
+        #[derive(Deserialize)]
+        struct Files {
+            files: BTreeMap<String, String>,
+        }
+        let batch = Batch::new(steps, &self.description);
+        let files = self.interpreter.ask::<Files>(&batch.request(request), &batch.pieces());
+        let files = files.map(|(reply, _)| reply.files).unwrap_or_else(|error| {
+            // The failure itself is still reported, and this goes into the subject's output.
+            eprintln!("cannot write a reproducer: {error}");
+            BTreeMap::new()
+        });
+        files
+            .into_iter()
+            .map(|(suffix, text)| Attachment { suffix, content: text.into() })
+            .collect()
+    }
+}
+
+impl Subject for PythonSubject {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn run(&mut self, steps: &[Step], placement: Placement) -> Result<Vec<Outcome>, SubjectError> {
+        let batch = Batch::new(steps, &self.description);
+        let request = json!({"wanted": "outcomes", "separate": placement == Placement::Separate});
+        let (reply, bytes) = self.interpreter.ask(&batch.request(request), &batch.pieces())?;
+        batch.outcomes(reply, &bytes).ok_or_else(|| {
+            SubjectError::Lost("Python's answer does not fit the calls that it was sent".into())
+        })
+    }
+
+    fn attachments(&mut self, case: &Case, failure: &Failure) -> Vec<Attachment> {
+        let steps = case.clone().into_closed_steps();
+        let script = json!({"wanted": "script", "failure": failure, "lead_in": case.lead_in});
+        let mut files = self.files(&steps, script);
+        // Finding the kernels makes the calls again, which a crash or a hang forbids.
+        if !matches!(failure.rule.as_str(), "crash" | "timeout") {
+            files.extend(self.files(&steps, json!({"wanted": "kernels"})));
+        }
+        files
+    }
 }

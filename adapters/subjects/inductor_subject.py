@@ -1,0 +1,120 @@
+"""torch.compile with Inductor. It has no matrix_exp, for which Inductor calls the eager kernel."""
+
+from functools import cache, partial
+from typing import Any, Callable, Optional
+
+import torch
+import torch._dynamo
+import torch._inductor.config
+
+ARRAYS = "torch"
+WORKERS = 16
+DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
+SUPPORTS = {
+    "shapes": 2,
+    # A reduction in front of argmax matters where memory order and logical order differ.
+    "arg*/fused-mean": {
+        "dtypes": ["f32"],
+        "layouts": ["column-major"],
+        "ranks": [2, 3],
+        "shapes": 8,
+    },
+}
+
+# Past its limit of recompiles, torch.compile would quietly run eager code.
+torch._dynamo.config.cache_size_limit = 1 << 16
+torch._dynamo.config.accumulated_cache_size_limit = 1 << 16
+torch._dynamo.config.suppress_errors = False
+# Several workers already compile side by side, and no timing may choose the kernel under test.
+torch._inductor.config.compile_threads = 1
+torch._inductor.config.triton.autotune_pointwise = False
+FACTS = {"inductor.triton.autotune_pointwise": False, "inductor.fullgraph": True}
+
+
+@cache
+def compiled(function: Callable[..., Any], dynamic: bool = False, looped: bool = False) -> Any:
+    options = {"triton.persistent_reductions": not looped}
+    return torch.compile(function, fullgraph=True, dynamic=dynamic, options=options)
+
+
+def refuse_eager() -> None:
+    if not torch.compiler.is_compiling():
+        raise RuntimeError("torch.compile fell back to eager execution")
+
+
+def reduce_graph(x: torch.Tensor, axis: Optional[int], largest: bool, mean: bool) -> torch.Tensor:
+    refuse_eager()
+    x = x.mean(-1) if mean else x
+    return x.argmax(axis) if largest else x.argmin(axis)
+
+
+def reduce(
+    x: torch.Tensor, axis: Optional[int], largest: bool, dynamic: bool = False, looped: bool = False
+) -> Any:
+    return compiled(reduce_graph, dynamic, looped)(x, axis, largest, False)
+
+
+def reduce_means(x: torch.Tensor, axis: Optional[int], largest: bool) -> Any:
+    """Reduces the means of two equal copies, laid out as `x` is."""
+    size, limits = x.abs(), torch.finfo(x.dtype)
+    if ((size > 0) & (size < limits.tiny) | x.isfinite() & (size > limits.max / 2)).any():
+        raise NotImplementedError("the mean of two copies is exact for normal numbers only")
+    strides = [2 * stride for stride in x.stride()]
+    copies = torch.empty_strided((*x.shape, 2), (*strides, 1), dtype=x.dtype, device=x.device)
+    return compiled(reduce_graph)(copies.copy_(x.unsqueeze(-1)), axis, largest, True)
+
+
+def index_add_graph(dst: torch.Tensor, index: torch.Tensor, values: torch.Tensor) -> None:
+    refuse_eager()
+    dst.index_add_(0, index, values)
+
+
+def index_add(dst: torch.Tensor, index: torch.Tensor, values: torch.Tensor) -> None:
+    compiled(index_add_graph, dynamic=True)(dst, index, values)
+
+
+def matmul_graph(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    refuse_eager()
+    return torch.matmul(a, b)
+
+
+def matmul(a: torch.Tensor, b: torch.Tensor) -> Any:
+    return compiled(matmul_graph, dynamic=True)(a, b)
+
+
+def allow_tf32(enabled: bool) -> None:
+    torch.set_float32_matmul_precision("high" if enabled else "highest")
+
+
+def manual_seed(seed: int) -> None:
+    torch.manual_seed(seed)
+
+
+def uniform_graph(like: torch.Tensor) -> torch.Tensor:
+    refuse_eager()
+    return torch.rand(like.shape, dtype=like.dtype, device=like.device)
+
+
+def uniform(n: int, dtype: str) -> Any:
+    return compiled(uniform_graph, dynamic=True)(torch.empty(n, dtype=DTYPES[dtype]))
+
+
+def randint_graph(like: torch.Tensor, high: int) -> torch.Tensor:
+    refuse_eager()
+    return torch.randint(high, like.shape, device=like.device)
+
+
+def randint(n: int, high: int) -> Any:
+    return compiled(randint_graph, dynamic=True)(torch.empty(n), high)
+
+
+VARIANTS = {
+    name: {
+        "static": partial(reduce, largest=largest),
+        "static-looped": partial(reduce, largest=largest, looped=True),
+        "dynamic": partial(reduce, largest=largest, dynamic=True),
+        "dynamic-looped": partial(reduce, largest=largest, dynamic=True, looped=True),
+        "fused-mean": partial(reduce_means, largest=largest),
+    }
+    for name, largest in [("argmax", True), ("argmin", False)]
+}

@@ -1,0 +1,277 @@
+"""Triton kernels. Sizes and strides are run-time arguments, so that each compiles once a dtype."""
+
+import math
+import os
+from functools import partial
+from typing import Any, Optional
+
+import torch
+
+ON_GPU = os.environ.get("ULPWISE_ON") != "cpu" and torch.accelerator.is_available()
+if not ON_GPU:
+    os.environ["TRITON_INTERPRET"] = "1"
+
+import triton
+import triton.language as tl
+
+try:
+    from triton.experimental import gluon
+    from triton.experimental.gluon import language as gl
+except ImportError:
+    gluon = None
+
+ARRAYS = "torch"
+WORKERS = 16
+REDUCTION_SIZES = ["rows", "columns", "k1", "k2", "r1", "r2", "r3"]
+REDUCTION_STRIDES = ["ks0", "ks1", "ks2", "rs0", "rs1", "rs2", "rs3"]
+MATMUL_SIZES = ["m", "n", "k", "a_batch", "a_row", "a_column", "b_batch", "b_row", "b_column"]
+
+precision = "ieee"
+seed, drawn = 0, 0
+
+
+@triton.jit
+def offsets(position, n1, n2, n3, s0, s1, s2, s3):
+    """Where the element at a row-major `position` of a four-dimensional view lies."""
+    inner = position % n3 * s3 + position // n3 % n2 * s2
+    outer = position // n3 // n2
+    return inner + outer % n1 * s1 + outer // n1 * s0
+
+
+@triton.jit
+def better(value, index, other, other_index, LARGEST: tl.constexpr):
+    """Of two candidates: a NaN, else the more extreme, else the earlier."""
+    is_nan, other_is_nan = value != value, other != other
+    beats = value > other if LARGEST else value < other
+    tied = (value == other) | (is_nan & other_is_nan)
+    wins = beats | (is_nan & ~other_is_nan) | (tied & (index < other_index))
+    return tl.where(wins, value, other), tl.where(wins, index, other_index)
+
+
+@triton.jit(do_not_specialize=REDUCTION_SIZES + REDUCTION_STRIDES)
+def reduce_kernel(
+    x, out, rows, columns, k1, k2, r1, r2, r3, ks0, ks1, ks2, rs0, rs1, rs2, rs3,
+    WORST: tl.constexpr, LARGEST: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+):  # fmt: skip
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    starts = x + offsets(row, 1, k1, k2, ks0, 0, ks1, ks2)[:, None]
+    best, best_index = tl.load(tl.reshape(starts, [ROWS]), row < rows), tl.zeros([ROWS], tl.int32)
+    for first in range(0, columns, COLUMNS):
+        column = first + tl.arange(0, COLUMNS)
+        inside = (row < rows)[:, None] & (column < columns)[None, :]
+        cells = starts + offsets(column, r1, r2, r3, rs0, rs1, rs2, rs3)[None, :]
+        block = tl.load(cells, inside, other=WORST)
+        if LARGEST:
+            value, index = tl.max(block, 1, return_indices=True)
+        else:
+            value, index = tl.min(block, 1, return_indices=True)
+        value, index = value.to(best.dtype), first + index
+        merged, merged_index = better(best, best_index, value, index, LARGEST)
+        best = tl.where(first == 0, value, merged)
+        best_index = tl.where(first == 0, index, merged_index)
+    tl.store(out + row, best_index, row < rows)
+
+
+def reduction_arguments(x: torch.Tensor, axis: Optional[int], largest: bool) -> list[Any]:
+    """The arguments that both reduction kernels begin with. The second is the result."""
+    dims = list(zip(x.shape, x.stride()))
+    kept, reduced = ([], dims) if axis is None else (dims[:axis] + dims[axis + 1 :], [dims[axis]])
+    out = torch.empty([size for size, _ in kept], dtype=torch.int64, device=x.device)
+    kept_sizes, kept_strides = zip(*[(1, 0)] * (3 - len(kept)), *kept)
+    sizes, strides = zip(*[(1, 0)] * (4 - len(reduced)), *reduced)
+    if x.is_floating_point():
+        worst = -math.inf if largest else math.inf
+    else:
+        worst = torch.iinfo(x.dtype).min if largest else torch.iinfo(x.dtype).max
+    extents = [out.numel(), math.prod(sizes), *kept_sizes[1:], *sizes[1:]]
+    return [x, out, *extents, *kept_strides, *strides, worst, largest]
+
+
+def reduce(
+    x: torch.Tensor, axis: Optional[int], largest: bool, rows: int, columns: int, warps: int
+) -> Any:
+    arguments = reduction_arguments(x, axis, largest)
+    grid = (triton.cdiv(arguments[1].numel(), rows),)
+    reduce_kernel[grid](*arguments, rows, columns, num_warps=warps)
+    return arguments[1]
+
+
+if gluon:
+
+    @gluon.jit
+    def larger(value, index, other, other_index):
+        return better(value, index, other, other_index, True)
+
+    @gluon.jit
+    def smaller(value, index, other, other_index):
+        return better(value, index, other, other_index, False)
+
+    @gluon.jit(do_not_specialize=["x", "out", *REDUCTION_SIZES, *REDUCTION_STRIDES])
+    def blocked_kernel(
+        x, out, rows, columns, k1, k2, r1, r2, r3, ks0, ks1, ks2, rs0, rs1, rs2, rs3,
+        WORST: gl.constexpr, LARGEST: gl.constexpr, ROWS: gl.constexpr, COLUMNS: gl.constexpr,
+        LAYOUT: gl.constexpr,
+    ):  # fmt: skip
+        """A looped reduction along dimension 0 of a tile, as Inductor writes it."""
+        row = gl.program_id(0) * ROWS + gl.arange(0, ROWS, gl.SliceLayout(0, LAYOUT))
+        starts = x + offsets(row, 1, k1, k2, ks0, 0, ks1, ks2)[None, :]
+        best = gl.full([COLUMNS, ROWS], WORST, x.dtype.element_ty, LAYOUT)
+        best_index = gl.full([COLUMNS, ROWS], 0x7FFFFFFF, gl.int32, LAYOUT)
+        for first in range(0, columns, COLUMNS):
+            column = first + gl.arange(0, COLUMNS, gl.SliceLayout(1, LAYOUT))
+            inside = (column < columns)[:, None] & (row < rows)[None, :]
+            cells = starts + offsets(column, r1, r2, r3, rs0, rs1, rs2, rs3)[:, None]
+            block = gl.load(cells, inside, other=WORST)
+            best, best_index = better(best, best_index, block, column[:, None], LARGEST)
+        if LARGEST:
+            _, index = gl.reduce((best, best_index), 0, larger)
+        else:
+            _, index = gl.reduce((best, best_index), 0, smaller)
+        gl.store(out + row, index, row < rows)
+
+
+def reduce_blocked(
+    x: torch.Tensor, axis: Optional[int], largest: bool, blocking: dict[str, list[int]]
+) -> Any:
+    if not (gluon and ON_GPU):
+        raise NotImplementedError("a forced layout needs a GPU and Triton's Gluon")
+    counts = [blocking[name] for name in ("per_thread", "threads", "waves")]
+    if math.prod(blocking["threads"]) != wave_size():
+        raise NotImplementedError("the layout is for another wave size")
+    columns, rows = map(math.prod, zip(*counts))
+    arguments = reduction_arguments(x, axis, largest)
+    layout = gl.BlockedLayout(*counts, blocking["order"])
+    grid = (triton.cdiv(arguments[1].numel(), rows),)
+    blocked_kernel[grid](*arguments, rows, columns, layout, num_warps=math.prod(blocking["waves"]))
+    return arguments[1]
+
+
+def wave_size() -> int:
+    return int(triton.runtime.driver.active.get_current_target().warp_size) if ON_GPU else 32
+
+
+@triton.jit(do_not_specialize=["n", "dst_stride", "index_stride", "value_stride"])
+def add_kernel(
+    dst, index, values, old, n, dst_stride, index_stride, value_stride, BLOCK: tl.constexpr
+):
+    add = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    cell = tl.load(index + add * index_stride, add < n)
+    value = tl.load(values + add * value_stride, add < n)
+    tl.store(old + add, tl.atomic_add(dst + cell * dst_stride, value, add < n), add < n)
+
+
+def add(
+    dst: torch.Tensor, index: torch.Tensor, values: torch.Tensor, block: int, warps: int
+) -> Any:
+    n, strides = len(index), [dst.stride(0), index.stride(0), values.stride(0)]
+    old = torch.empty(n, dtype=dst.dtype, device=dst.device)
+    add_kernel[(triton.cdiv(n, block),)](
+        dst, index, values, old, n, *strides, block, num_warps=warps
+    )
+    return old
+
+
+@triton.jit(do_not_specialize=["a", "b", *MATMUL_SIZES])
+def dot_kernel(
+    a, b, out, m, n, k, a_batch, a_row, a_column, b_batch, b_row, b_column,
+    PRECISION: tl.constexpr, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr,
+):  # fmt: skip
+    across = tl.cdiv(n, N)
+    tiles = tl.cdiv(m, M) * across
+    batch, tile = tl.program_id(0) // tiles, tl.program_id(0) % tiles
+    row = (tile // across * M + tl.arange(0, M))[:, None]
+    column = (tile % across * N + tl.arange(0, N))[None, :]
+    total = tl.zeros([M, N], tl.float64 if a.dtype.element_ty == tl.float64 else tl.float32)
+    for first in range(0, k, K):
+        along = first + tl.arange(0, K)
+        left = a + batch * a_batch + row * a_row + along[None, :] * a_column
+        right = b + batch * b_batch + along[:, None] * b_row + column * b_column
+        left = tl.load(left, (row < m) & (along[None, :] < k), other=0.0)
+        right = tl.load(right, (along[:, None] < k) & (column < n), other=0.0)
+        total = tl.dot(left, right, total, input_precision=PRECISION, out_dtype=total.dtype)
+    tl.store(out + (batch * m + row) * n + column, total, (row < m) & (column < n))
+
+
+# Specialised on unit strides and alignment, the same source gets vector loads and pipelining.
+dense_dot_kernel = triton.jit(dot_kernel.fn)
+
+
+def dot(a: torch.Tensor, b: torch.Tensor, tile: list[int], warps: int, dense: bool = False) -> Any:
+    (m, k), n, batches = a.shape[-2:], b.shape[-1], math.prod(a.shape[:-2])
+    out = torch.empty((*a.shape[:-1], n), dtype=a.dtype, device=a.device)
+    strides = [*(0, *a.stride())[-3:], *(0, *b.stride())[-3:]]
+    grid = (batches * triton.cdiv(m, tile[0]) * triton.cdiv(n, tile[1]),)
+    kernel = dense_dot_kernel if dense else dot_kernel
+    mode = precision if a.dtype == torch.float32 else "ieee"
+    kernel[grid](a, b, out, m, n, k, *strides, mode, *tile, num_warps=warps)
+    return out
+
+
+def allow_tf32(enabled: bool) -> None:
+    global precision
+    precision = "tf32" if enabled else "ieee"
+
+
+@triton.jit(do_not_specialize=["seed", "first", "n"])
+def rand_kernel(out, seed: tl.uint64, first: tl.int64, n, BLOCK: tl.constexpr):
+    position = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + position, tl.rand(seed, first + position), position < n)
+
+
+def manual_seed(new_seed: int) -> None:
+    global seed, drawn
+    seed, drawn = new_seed, 0
+
+
+def rand(n: int, dtype: str, block: int, warps: int) -> Any:
+    global drawn
+    out = torch.empty(n, dtype=torch.float32)
+    rand_kernel[(triton.cdiv(n, block),)](out, seed, drawn, n, block, num_warps=warps)
+    drawn += n
+    return out
+
+
+VARIANTS: dict[str, dict[str, Any]] = {
+    name: {
+        "1x1024-w4": partial(reduce, largest=largest, rows=1, columns=1024, warps=4),
+        "16x32-w1": partial(reduce, largest=largest, rows=16, columns=32, warps=1),
+        "8x128-w8": partial(reduce, largest=largest, rows=8, columns=128, warps=8),
+        "blocked": partial(reduce_blocked, largest=largest),
+    }
+    for name, largest in [("argmax", True), ("argmin", False)]
+}
+VARIANTS["index_add"] = {
+    "32-w1": partial(add, block=32, warps=1),
+    "1024-w4": partial(add, block=1024, warps=4),
+}
+VARIANTS["matmul"] = {
+    "16x16x16-w1": partial(dot, tile=[16, 16, 16], warps=1),
+    "64x64x32-w4": partial(dot, tile=[64, 64, 32], warps=4),
+    "128x64x32-w8-dense": partial(dot, tile=[128, 64, 32], warps=8, dense=True),
+}
+VARIANTS["uniform"] = {
+    "128-w1": partial(rand, block=128, warps=1),
+    "1024-w4": partial(rand, block=1024, warps=4),
+}
+
+SUPPORTS: dict[str, Any] = {
+    # The layouts of a reported fault on 64 lanes, and their relatives on 32.
+    "arg*/blocked": {
+        "blockings": [
+            {
+                "per_thread": [held, 1],
+                "threads": [wave_size() // wide, wide],
+                "waves": [1, 8],
+                "order": [0, 1],
+            }
+            for held, wide in [(2, 4), (1, 2), (1, 1)]
+        ]
+    },
+    "index_add": {"old_values": True},
+    "matmul/*-dense": {"layouts": ["row-major"], "size_multiple": 16},
+    # `tl.rand` has one dtype.
+    "rng": {"dtypes": ["f32"]},
+}
+if not ON_GPU:
+    # The interpreter computes with NumPy, which has no bf16.
+    SUPPORTS.update(dtypes=["f16", "f32", "f64", "i32", "i64"], simulated=True)

@@ -1,0 +1,1 @@
+"""Runs a Python subject for ulpwise. `src/subject/python` is the other end of its pipes."""

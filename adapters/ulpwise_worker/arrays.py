@@ -1,0 +1,152 @@
+"""NumPy arrays, and the base of the other array types."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import platform
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .devices import Device, processor_name
+from .errors import UsageError
+
+Bytes = NDArray[np.uint8]
+
+# What cudaMalloc gives, so that a view is misaligned only where its case says so.
+ALIGNMENT = 256
+MAX_RANK = 4
+MAX_ELEMENTS = 1 << 28
+LONG_NAMES = {
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f32": "float32",
+    "f64": "float64",
+    "i32": "int32",
+    "i64": "int64",
+}
+
+DTYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype(long) for name, long in LONG_NAMES.items() if name != "bf16"
+}
+with contextlib.suppress(ImportError):
+    import ml_dtypes
+
+    DTYPES["bf16"] = np.dtype(ml_dtypes.bfloat16)
+SHORT_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+class Operand(NamedTuple):
+    """A view of the `size` bytes at `start` in a batch. Strides and offset count elements."""
+
+    name: str
+    dtype: str
+    start: int
+    size: int
+    shape: list[int]
+    strides: list[int]
+    offset: int
+
+
+class Kept(NamedTuple):
+    """A row-major copy of a result, on the host or still on the device."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    data: Any
+
+
+class MalformedError(Exception):
+    """A result is no array of a known dtype. The text says what it is."""
+
+
+def aligned_bytes(size: int) -> Bytes:
+    spare = np.empty(size + ALIGNMENT, np.uint8)
+    start = -spare.ctypes.data % ALIGNMENT
+    return spare[start : start + size]
+
+
+def check_size(shape: tuple[int, ...]) -> None:
+    if len(shape) > MAX_RANK or math.prod(max(extent, 1) for extent in shape) > MAX_ELEMENTS:
+        raise MalformedError(f"an array of shape {list(shape)}")
+
+
+class Arrays:
+    """Moves operands to the device and results back."""
+
+    # The layouts that the array type cannot express.
+    lacks: ClassVar[list[str]] = []
+    # Whether `index_add` changes `dst`, or returns a new one.
+    in_place = True
+    # The device as the library names it.
+    target: Any = None
+
+    def __init__(self, wanted: Device) -> None:
+        if wanted.kind not in ("auto", "cpu"):
+            raise UsageError(
+                f"NumPy arrays live on the host, not on {wanted}\n"
+                'hint: pass `--on cpu`, or use a subject whose ARRAYS is "torch", "cupy" or "jax"'
+            )
+        self.device = Device("cpu")
+        self.device_name = processor_name()
+        self.architecture = platform.machine()
+
+    def unavailable(self) -> dict[str, str]:
+        """The dtypes that cannot be had, each with its remedy."""
+        if "bf16" in DTYPES:
+            return {}
+        return {"bf16": "bf16 needs ml_dtypes: run `pip install ml_dtypes`"}
+
+    def facts(self) -> dict[str, object]:
+        """The device's identity and the switches in force."""
+        return {}
+
+    def drawing(self) -> contextlib.AbstractContextManager[Any]:
+        """Makes the device the default one, for calls with no operand to tell them."""
+        return contextlib.nullcontext()
+
+    def place(self, data: Bytes) -> Any:
+        """A new allocation on the device that holds `data`."""
+        memory = aligned_bytes(data.size)
+        memory[:] = data
+        return memory
+
+    def view(self, memory: Any, start: int, operand: Operand) -> Any:
+        """The operand whose buffer begins at byte `start` of `memory`."""
+        dtype = DTYPES[operand.dtype]
+        # Through a memoryview, so that the view's `base` is its own buffer and not the batch's.
+        cells = np.frombuffer(memory.data[start : start + operand.size], dtype)
+        strides = [stride * dtype.itemsize for stride in operand.strides]
+        return np.ndarray(operand.shape, dtype, cells, operand.offset * dtype.itemsize, strides)
+
+    def keep(self, result: Any, indices: bool) -> Kept:
+        """Copies a result, which the next call may overwrite. Indices may have any integer type."""
+        array = np.asarray(result)
+        check_size(array.shape)
+        if indices and array.dtype.kind in "iu":
+            array = array.astype(np.int64, copy=False)
+        if not array.dtype.isnative:
+            array = array.astype(array.dtype.newbyteorder("="))
+        if array.dtype not in SHORT_NAMES:
+            kind = type(result).__name__
+            raise MalformedError(f"{kind} of dtype {array.dtype} and shape {list(array.shape)}")
+        return Kept(SHORT_NAMES[array.dtype], array.shape, array.tobytes())
+
+    def fetch(self, pieces: list[Any]) -> list[Any]:
+        """The bytes of allocations and of kept results, on the host."""
+        return pieces
+
+    def synchronize(self) -> None:
+        """Waits for the device. Raises if its context is poisoned."""
+
+
+def split(joined: Bytes, pieces: list[Any]) -> list[Any]:
+    """`pieces`, with each one that is not `bytes` replaced by its stretch of `joined`."""
+    fetched, start = [], 0
+    for piece in pieces:
+        size = 0 if isinstance(piece, bytes) else piece.shape[0]
+        fetched.append(piece if isinstance(piece, bytes) else joined[start : start + size])
+        start += size
+    return fetched

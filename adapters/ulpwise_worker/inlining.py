@@ -1,0 +1,51 @@
+"""The part of a built-in subject's source that some of its functions need."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+
+DECLARATIONS = {"SUPPORTS", "VARIANTS"}
+
+
+def bound_by(statement: ast.AST) -> set[str]:
+    """The module's names that a statement gives a value."""
+    if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+        return {statement.name}
+    if isinstance(statement, ast.alias):
+        return {statement.asname or statement.name.partition(".")[0]}
+    if isinstance(statement, ast.Name) and isinstance(statement.ctx, ast.Store):
+        return {statement.id}
+    return {name for child in ast.iter_child_nodes(statement) for name in bound_by(child)}
+
+
+def used_by(statement: ast.AST) -> set[str]:
+    """The names that a statement reads, less a function's own variables."""
+    nodes = list(ast.walk(statement))
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    own = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    if isinstance(statement, ast.FunctionDef):
+        own |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    shared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    return {name.id for name in names} - own | shared
+
+
+def inline(source: str, wanted: Iterable[str]) -> str:
+    """The statements that define `wanted`, those that they need, and those that set switches."""
+    statements = ast.parse(source).body
+    candidates = {
+        number: (bound_by(statement), used_by(statement))
+        for number, statement in enumerate(statements)
+        if number > 0 and not used_by(statement) & DECLARATIONS
+    }
+    needed, kept = set(wanted), set[int]()
+    while more := {
+        number
+        for number, (bound, _) in candidates.items()
+        if number not in kept and (not bound or bound & needed)
+    }:
+        kept |= more
+        needed = needed.union(*(candidates[number][1] for number in more))
+    # Each statement comes with the blank lines, comments and decorators above it.
+    lines, ends = source.splitlines(keepends=True), [each.end_lineno for each in statements]
+    return "".join("".join(lines[ends[at - 1] : ends[at]]) for at in sorted(kept)).strip()

@@ -1,0 +1,220 @@
+"""Writes the standalone script that shows a failure."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import sys
+import textwrap
+from typing import Any
+
+from .arrays import Bytes, Operand
+from .batch import Step
+from .inlining import inline
+from .literals import DIALECTS, operand_source
+from .loading import BUILT_IN
+from .subject import GENERATOR_FUNCTIONS, Subject
+from .witnesses import Test, cell_test, counting_test, element_test, form_test
+
+MODULES = ["base64", "contextlib", "faulthandler", "importlib.util", "math", "os", "struct"]
+MODULES += ["subprocess", "sys", "zlib"]
+# How long an attempt may take before it counts as a hang. Frameworks may have to compile.
+SECONDS, SECONDS_WITH_COMPILES = 10, 120
+
+IMPORT = """\
+sys.dont_write_bytecode = True
+sys.path.{insertion}
+spec = importlib.util.spec_from_file_location({name!r}, {path!r})
+subject = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(subject)"""
+
+IN_A_CHILD = """\
+if sys.argv[1:] != ["--child"]:  # The calls may kill their process.
+    status = subprocess.run([sys.executable, __file__, "--child"]).returncode
+    if status != 77:
+        print("expected: the calls return\\ngot:      a process that ended with status", status)
+    sys.exit(0 if status == 77 else 1)
+faulthandler.enable()
+"""
+
+VERDICT = """\
+try:
+    for _ in range(20):  # Some faults do not show every time.
+        right, got = attempt()
+        if not right:
+            break
+except NotImplementedError as refusal:
+    right, got = True, f"a refusal: {{refusal}}"
+print({heading!r})
+print("expected:", {expected!r})
+print("got:     ", got)
+sys.exit({passed} if right else 1)"""
+
+
+class Script:
+    def __init__(self, subject: Subject, request: dict[str, Any], arena: Bytes) -> None:
+        self.subject, self.arena = subject, arena
+        self.steps: list[Step] = request["steps"]
+        self.failure: dict[str, Any] = request["failure"]
+        self.lead_in: int = request["lead_in"]
+        self.dialect = DIALECTS[subject.array_type]
+        self.witness: dict[str, Any] | None = self.failure.get("witness")
+        self.is_fatal = self.failure["rule"] in ("crash", "timeout")
+        # Which step killed a process is not known, and a rule with no witness spans them all.
+        spans_all = self.is_fatal or self.witness is None
+        self.last = len(self.steps) - 1 if spans_all else self.failure["step"]
+        self.called: set[str] = set()
+
+    def text(self) -> str:
+        test, crashes = self.test(), self.failure["rule"] == "crash"
+        attempt = "def attempt():\n" + textwrap.indent("\n".join(self.attempt(test)), "    ")
+        verdict = IN_A_CHILD * crashes + VERDICT.format(
+            heading=": ".join(filter(None, [self.failure["rule"], self.failure["place"]])),
+            expected=test.expected,
+            passed=77 if crashes else 0,
+        )
+        environment, definitions = self.environment(), self.definitions()
+        main = f"{self.device_choice()}\n\n\n{attempt}\n\n\n{verdict}"
+        code = f"{environment}\n{definitions}\n{main}"
+        standard = [f"import {name}" for name in MODULES if re.search(rf"\b{name}\.\w", code)]
+        libraries = [*self.dialect.imports]
+        libraries += ["import numpy as np"] * (
+            "np." in main and "import numpy as np" not in libraries
+        )
+        libraries += ["import ml_dtypes"] * ("ml_dtypes." in main)
+
+        def lacking(imports: list[str]) -> str:
+            return "\n".join(line for line in imports if line not in definitions.splitlines())
+
+        opening = "import os\n" + environment if environment else ""
+        parts = [
+            self.heading(),
+            lacking(standard).replace("import os\n", "", bool(opening)),
+            opening,
+        ]
+        return (
+            "\n\n".join(filter(None, [*parts, definitions, lacking(libraries), main.lstrip()]))
+            + "\n"
+        )
+
+    def heading(self) -> str:
+        libraries = [self.subject.array_type, "triton", "scipy"]
+        versions = [
+            f"{name} {sys.modules[name].__version__}"
+            for name in libraries
+            if hasattr(sys.modules.get(name), "__version__")
+        ]
+        arrays = self.subject.arrays
+        notes = f"Seen with {', '.join(versions)} on {arrays.device_name} ({arrays.device}):\n"
+        notes += self.failure["message"].replace("\0", " ")
+        comment = "\n".join(f"# {line}".rstrip() for line in notes.splitlines())
+        return f'"""Exits 1 while this fault is there, and 0 once it is gone."""\n\n{comment}'
+
+    def environment(self) -> str:
+        variables = dict(self.subject.hidden)
+        if "ULPWISE_ON" in self.source() and self.subject.arrays.device.kind == "cpu":
+            variables["ULPWISE_ON"] = "cpu"
+        return "\n".join(f"os.environ.setdefault{item!r}" for item in variables.items())
+
+    def source(self) -> str:
+        module = self.subject.module
+        return str(module.__loader__.get_source(module.__name__))  # type: ignore[union-attr]
+
+    def definitions(self) -> str:
+        path, name = self.subject.path, self.subject.module.__name__
+        if path is None:
+            return inline(self.source(), self.called)
+        folder = os.path.dirname(path)
+        insertion = f"append({folder!r})" if name == BUILT_IN else f"insert(0, {folder!r})"
+        return IMPORT.format(insertion=insertion, name=name, path=path)
+
+    def device_choice(self) -> str:
+        arrays = self.subject.arrays
+        if self.subject.array_type == "torch":
+            return f'DEVICE = "{arrays.target}"'
+        if self.subject.array_type == "jax":
+            device = (
+                f'jax.config.update("jax_default_device", jax.devices("{arrays.device.kind}")[0])'
+            )
+            return f'jax.config.update("jax_enable_x64", True)\n{device}'
+        return ""
+
+    def attempt(self, test: Test) -> list[str]:
+        lines = ["r = {}"] * (self.witness is None)
+        if self.failure["rule"] == "timeout":
+            seconds = SECONDS if self.subject.array_type == "numpy" else SECONDS_WITH_COMPILES
+            lines.append(f"faulthandler.dump_traceback_later({seconds}, exit=True)")
+        for number, step in enumerate(self.steps):
+            if number <= self.last or step["function"] == "allow_tf32":
+                lines += self.step(number, step)
+            if number == self.last:
+                lines += test.statements
+        return [*lines, "return right, got"]
+
+    def step(self, number: int, step: Step) -> list[str]:
+        operands = [Operand(*fields) for fields in step["operands"]]
+        lines = [
+            line for each in operands for line in operand_source(each, self.arena, self.dialect)
+        ]
+        call = self.call(step, [each.name for each in operands])
+        if call is None:
+            return []
+        contexts = ["contextlib.suppress(Exception)"] * (number < self.lead_in)
+        if step["function"] in GENERATOR_FUNCTIONS and self.subject.array_type == "torch":
+            contexts += ["torch.device(DEVICE)"] * (self.subject.arrays.device.kind != "cpu")
+        calls = [f"result = {call}" if step["returns"] or operands else call]
+        if self.witness is None and step["returns"]:
+            calls.append(f"r[{number}] = np.array({self.dialect.flat('result')})")
+        elif self.is_fatal and operands:
+            # A device reports its faults when something is read back.
+            calls.append(self.dialect.flat("result" if step["returns"] else operands[0].name))
+        if contexts:
+            calls = [f"with {', '.join(contexts)}:", *(f"    {line}" for line in calls)]
+        return lines + calls
+
+    def call(self, step: Step, operands: list[str]) -> str | None:
+        found = self.subject.find(step["function"], step["variant"])
+        if found is None:
+            return None
+        function, expression = found
+        name, keywords = f"subject.{expression}", step["keywords"]
+        if self.subject.path is None:
+            if isinstance(function, functools.partial):
+                function, keywords = function.func, {**function.keywords, **keywords}
+            name = function.__name__
+            self.called.add(name)
+        arguments = [*operands, *map(repr, step["arguments"])]
+        arguments += [f"{keyword}={value!r}" for keyword, value in keywords.items()]
+        return f"{name}({', '.join(arguments)})"
+
+    def test(self) -> Test:
+        if self.witness is None:
+            draws = {
+                number: step["arguments"][1] if step["function"] == "randint" else None
+                for number, step in enumerate(self.steps)
+                if number >= self.lead_in and step["function"] in ("uniform", "randint")
+            }
+            return counting_test(self.failure, draws)
+        kind, step = self.witness["test"], self.steps[self.last]
+        operands = {fields[0]: Operand(*fields) for fields in step["operands"]}
+        returns_dst = "dst" in operands and not self.subject.arrays.in_place
+        if kind == "returns":
+            return Test(['right, got = True, "the calls return"'], "the calls return")
+        if kind == "cell-kept":
+            operand = operands[self.witness["operand"]]
+            return cell_test(self.witness["cell"], operand, self.arena, self.dialect, returns_dst)
+        if kind == "form":
+            shape = operands["dst"].shape if returns_dst else self.witness["shape"]
+            return form_test(shape, result_dtype(step), self.dialect)
+        judged = "dst" if "dst" in operands and not returns_dst else "result"
+        return element_test(self.witness, self.dialect.flat(judged))
+
+
+def result_dtype(step: Step) -> str | None:
+    """None for indices, which may have any integer type."""
+    if step["function"] in ("argmax", "argmin"):
+        return None
+    if step["function"] in GENERATOR_FUNCTIONS:
+        return step["arguments"][1] if step["function"] == "uniform" else "i64"  # type: ignore[no-any-return]
+    return Operand(*step["operands"][0]).dtype

@@ -1,0 +1,103 @@
+"""The exchange. A message is one line of JSON, then as many bytes as its `bytes` says."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import fcntl
+import functools
+import json
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from io import BufferedReader, BufferedWriter
+from typing import Any, NoReturn
+
+from .errors import SetupError, SubjectError, describe
+
+# Starts each reply. Any other line in the pipe is a crash report or a start-up script's print.
+MARK = b"\n@ulpwise "
+PIPE_BYTES = 1 << 20
+PR_SET_PDEATHSIG = 1
+
+
+def serve(requests: BufferedReader, replies: BufferedWriter) -> NoReturn:
+    """Answers requests until the pipe closes, then exits without waiting for any thread."""
+    status = 0
+    try:
+        guard_process(requests, replies)
+        answer_all(requests, replies)
+    except SubjectError as error:
+        send(replies, {"error": {error.kind: str(error)}})
+    except SystemExit as leaving:
+        status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
+        replies.write(describe(leaving).encode(errors="replace"))
+    except BaseException:
+        status = 1
+        replies.write(traceback.format_exc().encode(errors="replace"))
+    finally:
+        for stream in (replies, sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        os._exit(status)
+
+
+def guard_process(requests: BufferedReader, replies: BufferedWriter) -> None:
+    """Makes sure that each end of the pipes learns of the other's death."""
+    faulthandler.enable(replies)
+
+    def let_go_of_pipes() -> None:
+        for pipe in (requests, replies):
+            os.dup2(0, pipe.fileno(), inheritable=False)
+
+    os.register_at_fork(after_in_child=let_go_of_pipes)
+    if sys.platform == "linux":
+        with contextlib.suppress(ImportError, AttributeError, OSError):
+            import ctypes
+
+            # A call that hangs never sees the pipe close.
+            ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+            for pipe in (requests, replies):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+
+def answer_all(requests: BufferedReader, replies: BufferedWriter) -> None:
+    options = json.loads(requests.readline())
+    try:
+        import numpy  # noqa: F401
+    except ImportError as error:
+        raise SetupError(
+            f"{sys.executable} cannot import NumPy: {error}\n"
+            f"hint: run `{sys.executable} -m pip install numpy`, or name another with --python"
+        ) from error
+    from .arrays import aligned_bytes
+    from .batch import run_batch
+    from .kernels import record_kernels
+    from .script import Script
+    from .subject import Subject
+
+    subject = Subject(options)
+    send(replies, subject.describe())
+    for line in requests:
+        request = json.loads(line)
+        arena = aligned_bytes(request["bytes"])
+        if requests.readinto(arena.data) < arena.size:
+            return
+        run = functools.partial(run_batch, subject, request["steps"], arena)
+        if request["wanted"] == "outcomes":
+            send(replies, *run(request["separate"]))
+        elif request["wanted"] == "script":
+            send(replies, {"files": {".py": Script(subject, request, arena).text()}})
+        else:
+            send(replies, {"files": record_kernels(functools.partial(run, True))})
+
+
+def send(replies: BufferedWriter, message: dict[str, Any], chunks: Sequence[Any] = ()) -> None:
+    message["bytes"] = sum(len(chunk) for chunk in chunks)
+    # An exception's text may hold lone surrogates, which the other end's JSON would refuse.
+    text = json.dumps(message, ensure_ascii=False).encode(errors="replace")
+    replies.write(MARK + text + b"\n")
+    replies.writelines(chunks)
+    replies.flush()

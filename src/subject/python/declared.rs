@@ -1,0 +1,172 @@
+//! What an imported subject says about itself, and the description that follows from it.
+
+use super::source::Source;
+use super::supports::Supports;
+use crate::call::{Description, Operation, Pace, Repeatability, Support, Variant};
+use crate::device::DeviceName;
+use crate::subject::SubjectOptions;
+use crate::tensor::{DType, LayoutKind};
+use serde::Deserialize;
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+/// The most workers for a subject that does not say. Each holds its own copy of the libraries.
+const DEFAULT_WORKERS: usize = 8;
+
+#[derive(Default, Deserialize)]
+pub(super) struct Declared {
+    device: String,
+    device_name: String,
+    architecture: String,
+    facts: BTreeMap<String, String>,
+    /// Each function's name, with that of its variant.
+    functions: Vec<(String, String)>,
+    supports: Value,
+    workers: Value,
+    /// The layouts that the array type cannot express.
+    lacks: Vec<LayoutKind>,
+    unavailable: BTreeMap<DType, String>,
+}
+
+/// The functions of an operation, each with the dtypes that it serves.
+fn functions_of(operation: Operation) -> &'static [(&'static str, &'static [DType])] {
+    match operation {
+        Operation::Argmax => &[("argmax", DType::ALL)],
+        Operation::Argmin => &[("argmin", DType::ALL)],
+        Operation::Atomics => &[("index_add", DType::FLOATS)],
+        Operation::Matmul => &[("matmul", DType::FLOATS)],
+        Operation::Expm => &[("matrix_exp", DType::FLOATS)],
+        Operation::Rng => {
+            &[("uniform", DType::FLOATS), ("randint", &[DType::I64]), ("manual_seed", &[])]
+        }
+    }
+}
+
+fn check_name(variant: &str) -> Result<(), String> {
+    let is_safe = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
+    if variant.contains(|letter: char| letter.is_ascii_alphanumeric())
+        && variant.chars().all(is_safe)
+    {
+        return Ok(());
+    }
+    Err(format!(
+        "the variant name {variant:?} is not shell-safe\nhint: use letters, digits, `-`, `_` and `.`"
+    ))
+}
+
+impl Declared {
+    pub fn describe(
+        self,
+        options: &SubjectOptions,
+        source: &Source,
+    ) -> Result<Description, String> {
+        let (variants, workers) = (self.variants()?, self.workers()?);
+        let Self { device, device_name, architecture, mut facts, .. } = self;
+        facts.extend(source.path.clone().map(|path| ("subject.path".into(), path)));
+        let simulated = variants.iter().any(|variant| variant.support.pace == Pace::Simulated);
+        let has_gpu_arrays = facts.get("subject.arrays").is_some_and(|arrays| arrays != "numpy");
+        let fell_back = options.on == DeviceName::Auto && device == "cpu" && has_gpu_arrays;
+        let notice = "the subject's library has no GPU here, so it runs on the CPU";
+        Ok(Description {
+            subject: options.subject.clone(),
+            device,
+            device_name,
+            architecture,
+            simulated,
+            facts,
+            notices: Vec::from_iter(fell_back.then(|| notice.into())),
+            variants,
+            policy: source.policy.into(),
+            workers,
+        })
+    }
+
+    fn workers(&self) -> Result<usize, String> {
+        let most = match &self.workers {
+            Value::Null => DEFAULT_WORKERS,
+            other => (other.as_u64().filter(|&count| count > 0))
+                .ok_or_else(|| format!("WORKERS must be a positive integer, not {other}"))?
+                as usize,
+        };
+        Ok(most.min(std::thread::available_parallelism().map_or(1, usize::from)))
+    }
+
+    fn has(&self, function: &str, variant: &str) -> bool {
+        self.functions.iter().any(|(name, own)| name == function && own == variant)
+    }
+
+    /// The names of an operation's variants. One without any has `default`, which is skipped.
+    fn names(&self, operation: Operation) -> Vec<&str> {
+        let mut names = Vec::new();
+        for (function, variant) in &self.functions {
+            // The plain `manual_seed` may only serve the other variants.
+            let is_shared = function == "manual_seed" && variant == "default";
+            let is_own = functions_of(operation).iter().any(|(name, _)| name == function);
+            if is_own && !is_shared && !names.contains(&variant.as_str()) {
+                names.push(variant.as_str());
+            }
+        }
+        if names.is_empty() { vec!["default"] } else { names }
+    }
+
+    fn variants(&self) -> Result<Vec<Variant>, String> {
+        let named =
+            |&operation| self.names(operation).into_iter().map(move |name| (operation, name));
+        let names: Vec<_> = Operation::ALL.iter().flat_map(named).collect();
+        names.iter().try_for_each(|(_, name)| check_name(name))?;
+        let supports = Supports::parse(&self.supports, &names)?;
+        let variant = |&(operation, name): &(Operation, &str)| {
+            let support = self.narrowed(supports.of(operation, name)?, operation, name);
+            Ok(Variant { operation, name: name.into(), support })
+        };
+        names.iter().map(variant).collect()
+    }
+
+    /// `support`, less what the subject's functions and its array type lack.
+    fn narrowed(&self, mut support: Support, operation: Operation, variant: &str) -> Support {
+        support.layouts.retain(|kind| !self.lacks.contains(kind));
+        support.tf32_switch = self.has("allow_tf32", "default");
+        if operation == Operation::Atomics {
+            support.repeatability = Repeatability::Varies;
+        }
+        let declared = std::mem::take(&mut support.dtypes);
+        for &(function, dtypes) in functions_of(operation) {
+            for &dtype in dtypes.iter().filter(|dtype| declared.contains(dtype)) {
+                let missing = || format!("the subject has no `{function}`");
+                let reason = (!self.has(function, variant)).then(missing);
+                let reason = reason.or_else(|| self.unavailable.get(&dtype).cloned());
+                support.dtypes.push(dtype);
+                support.unavailable.extend(reason.map(|reason| (dtype, reason)));
+            }
+        }
+        support
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(functions: &[(&str, &str)]) -> Declared {
+        let functions = functions.iter().map(|&(name, variant)| (name.into(), variant.into()));
+        Declared { functions: functions.collect(), ..Declared::default() }
+    }
+
+    #[test]
+    fn a_missing_function_makes_its_dtypes_unavailable() {
+        let variants = with(&[("manual_seed", "default"), ("uniform", "fast")]).variants().unwrap();
+        assert_eq!(variants[0].support.unavailable[&DType::F32], "the subject has no `argmax`");
+        let generators: Vec<_> =
+            variants.iter().filter(|variant| variant.operation == Operation::Rng).collect();
+        let [generator] = generators[..] else { panic!("{generators:?}") };
+        assert_eq!(generator.name, "fast");
+        assert_eq!(Vec::from_iter(generator.support.unavailable.keys()), [&DType::I64]);
+    }
+
+    #[test]
+    fn a_variant_name_must_be_shell_safe() {
+        for name in ["", "..", "a b", "a/b", "$x", "é"] {
+            assert!(with(&[("argmax", name)]).variants().unwrap_err().contains("shell-safe"));
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The child process, and the exchange with it: a line of JSON, then the raw bytes that it counts.
+
+use super::source::BOOT;
+use crate::call::SubjectError;
+use crate::process::describe_exit;
+use crate::subject::SubjectOptions;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// Starts each reply. Any other line is a crash report or the print of a start-up script.
+const MARK: &[u8] = b"@ulpwise ";
+const PIPE_BYTES: usize = 1 << 16;
+const LONGEST_LAST_WORDS: usize = 4000;
+/// How long Python may take to die once its pipe has closed.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// Where each framework keeps compiled code.
+const CACHE_VARIABLES: &[&str] = &[
+    "CUDA_CACHE_PATH",
+    "CUPY_CACHE_DIR",
+    "JAX_COMPILATION_CACHE_DIR",
+    "NUMBA_CACHE_DIR",
+    "PYTORCH_KERNEL_CACHE_PATH",
+    "TORCH_EXTENSIONS_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+];
+
+/// Settings that let workers share a machine, unless the user has made their own.
+/// None changes a result.
+const SHARING: &[(&str, &str)] = &[
+    ("OMP_WAIT_POLICY", "passive"),
+    ("OPENBLAS_THREAD_TIMEOUT", "4"),
+    ("XLA_PYTHON_CLIENT_PREALLOCATE", "false"),
+];
+
+#[derive(Deserialize)]
+struct Envelope {
+    bytes: u64,
+    error: Option<SubjectError>,
+}
+
+pub(super) struct Interpreter {
+    child: Child,
+    requests: BufWriter<ChildStdin>,
+    replies: BufReader<ChildStdout>,
+}
+
+impl Interpreter {
+    /// Starts Python in this process's group, so that it ends with the worker.
+    pub fn start(options: &SubjectOptions) -> Result<Self, SubjectError> {
+        let mut command = Command::new(&options.python);
+        command.args(["-c", BOOT]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.env("ULPWISE_ON", options.on.to_string());
+        command.envs(SHARING.iter().copied().filter(|(name, _)| std::env::var_os(name).is_none()));
+        if let Some(cache) = &options.private_cache {
+            let folder = |name: &str| cache.join(name.to_lowercase());
+            command.envs(CACHE_VARIABLES.iter().map(|name| (name, folder(name))));
+        }
+        let mut child = command.spawn().map_err(|error| {
+            SubjectError::Environment(format!(
+                "cannot start Python as `{}`: {error}\n\
+                 hint: name Python 3.9 or newer, with NumPy, in --python or ULPWISE_PYTHON",
+                options.python.display()
+            ))
+        })?;
+        let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        Ok(Self {
+            child,
+            requests: BufWriter::with_capacity(PIPE_BYTES, stdin),
+            replies: BufReader::with_capacity(PIPE_BYTES, stdout),
+        })
+    }
+
+    /// Sends the worker's own modules, then the first request.
+    pub fn open<T: DeserializeOwned>(
+        &mut self,
+        modules: &impl Serialize,
+        request: &impl Serialize,
+    ) -> Result<T, SubjectError> {
+        let _ = self.send(modules, &[]);
+        self.ask(request, &[]).map(|(reply, _)| reply)
+    }
+
+    /// Sends `request` and `pieces`, and returns the reply and the bytes that follow it.
+    pub fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &impl Serialize,
+        pieces: &[&[u8]],
+    ) -> Result<(T, Vec<u8>), SubjectError> {
+        // If Python has died, reading says how.
+        let _ = self.send(request, pieces);
+        let line = self.reply_line()?;
+        let garbled = |error| SubjectError::Lost(format!("Python's answer is garbled: {error}"));
+        let envelope: Envelope = serde_json::from_slice(&line).map_err(garbled)?;
+        if let Some(error) = envelope.error {
+            return Err(error);
+        }
+        let mut bytes = Vec::new();
+        let _ = self.replies.by_ref().take(envelope.bytes).read_to_end(&mut bytes);
+        if (bytes.len() as u64) < envelope.bytes {
+            return Err(self.death(&[]));
+        }
+        Ok((serde_json::from_slice(&line).map_err(garbled)?, bytes))
+    }
+
+    fn send(&mut self, message: &impl Serialize, pieces: &[&[u8]]) -> io::Result<()> {
+        serde_json::to_writer(&mut self.requests, message)?;
+        self.requests.write_all(b"\n")?;
+        pieces.iter().try_for_each(|piece| self.requests.write_all(piece))?;
+        self.requests.flush()
+    }
+
+    fn reply_line(&mut self) -> Result<Vec<u8>, SubjectError> {
+        let mut last_words = Vec::new();
+        loop {
+            let mut line = Vec::new();
+            if !self.replies.read_until(b'\n', &mut line).is_ok_and(|read| read > 0) {
+                return Err(self.death(&last_words));
+            }
+            if line.starts_with(MARK) && line.ends_with(b"\n") {
+                return Ok(line.split_off(MARK.len()));
+            }
+            if last_words.len() < LONGEST_LAST_WORDS {
+                last_words.append(&mut line);
+            }
+        }
+    }
+
+    fn death(&mut self, last_words: &[u8]) -> SubjectError {
+        let start = Instant::now();
+        let how = loop {
+            match self.child.try_wait() {
+                Ok(Some(status)) => break describe_exit(status),
+                Ok(None) if start.elapsed() < GRACE => std::thread::sleep(Duration::from_millis(2)),
+                _ => break "closed its pipe".into(),
+            }
+        };
+        let mut message = format!("Python {how}");
+        if how.contains("SIGKILL") {
+            message += ", as the system does to a process that runs out of memory";
+        }
+        let is_ours = |line: &str| {
+            ["File \"ulpwise/ulpwise_worker/", "File \"<string>\"", "Extension modules:"]
+                .iter()
+                .any(|start| line.trim_start().starts_with(start))
+        };
+        let last_words = String::from_utf8_lossy(last_words);
+        for line in last_words.lines().filter(|line| !line.is_empty() && !is_ours(line)) {
+            message += &format!("\n{line}");
+        }
+        SubjectError::Lost(message)
+    }
+}
+
+impl Drop for Interpreter {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

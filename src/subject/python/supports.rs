@@ -1,0 +1,326 @@
+//! A subject's `SUPPORTS`, in the spellings that people use. docs/subjects.md describes it.
+
+use crate::call::{Blocking, Operation, Pace, Support};
+use crate::tensor::{DType, LayoutKind, MAX_RANK};
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+#[derive(Clone, Debug)]
+enum Setting {
+    Dtypes(Vec<DType>),
+    Layouts(Vec<LayoutKind>),
+    Ranks(Vec<usize>),
+    SizeMultiple(usize),
+    MaxSize(usize),
+    Shapes(usize),
+    Blockings(Vec<Blocking>),
+    OldValues(bool),
+    Algorithm(String),
+    Simulated(bool),
+}
+
+type Reader = fn(&Value) -> Result<Setting, String>;
+
+/// The variants that a setting applies to.
+#[derive(Clone, Debug, Default)]
+struct Scope {
+    operations: Option<Vec<Operation>>,
+    variants: Option<WildMatch>,
+    /// For `uniform` and `randint`, which share an operation: the dtypes of the one named.
+    dtypes: Option<&'static [DType]>,
+}
+
+/// Settings with their scopes, the narrowest last.
+#[derive(Debug, Default)]
+pub(super) struct Supports(Vec<(Scope, Setting)>);
+
+/// `text` in lower case, with `-` between words.
+fn spelling(text: &str) -> String {
+    text.trim().to_lowercase().replace(['_', ' '], "-")
+}
+
+fn reader(key: &str) -> Option<Reader> {
+    Some(match spelling(key).trim_end_matches('s') {
+        "dtype" | "type" | "format" => |value| each(value, dtypes).map(Setting::Dtypes),
+        "layout" | "stride" => |value| each(value, layouts).map(Setting::Layouts),
+        "rank" | "ndim" | "dim" => |value| each(value, rank).map(Setting::Ranks),
+        "max-rank" | "max-ndim" => {
+            |value| Ok(Setting::Ranks((1..=count(value)?.min(MAX_RANK)).collect()))
+        }
+        "size-multiple" | "multiple" | "multiple-of" | "size-multiple-of" => common_multiple,
+        "max-size" | "largest-size" | "max-extent" => |value| count(value).map(Setting::MaxSize),
+        "shape" | "max-shape" => |value| count(value).map(Setting::Shapes),
+        "blocking" => |value| each(value, blocking).map(Setting::Blockings),
+        "old-value" => |value| switch(value).map(Setting::OldValues),
+        "algorithm" => |value| word(value).map(Setting::Algorithm),
+        "simulated" => |value| switch(value).map(Setting::Simulated),
+        _ => return None,
+    })
+}
+
+/// Reads each item of a list, or one bare item.
+fn each<T>(value: &Value, read: fn(&Value) -> Result<Vec<T>, String>) -> Result<Vec<T>, String> {
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let read: Vec<Vec<T>> = items.iter().map(read).collect::<Result<_, _>>()?;
+    Ok(read.into_iter().flatten().collect())
+}
+
+fn word(value: &Value) -> Result<String, String> {
+    value.as_str().map(spelling).ok_or_else(|| format!("{value} is not a name"))
+}
+
+fn switch(value: &Value) -> Result<bool, String> {
+    value.as_bool().ok_or_else(|| format!("{value} is neither True nor False"))
+}
+
+fn count(value: &Value) -> Result<usize, String> {
+    let count = value.as_u64().filter(|&count| count > 0);
+    let count = count.ok_or_else(|| format!("{value} is not a positive integer"))?;
+    Ok(count.min(u32::MAX.into()) as usize)
+}
+
+/// Checks draw ranks 1 to 4 only, so any other number is true but changes nothing.
+fn rank(value: &Value) -> Result<Vec<usize>, String> {
+    let rank = value.as_u64().ok_or_else(|| format!("{value} is not a rank"))?;
+    Ok((1..=MAX_RANK).filter(|&drawn| drawn as u64 == rank).collect())
+}
+
+/// Several multiples, such as one for each of m, n and k, stand for their least common one.
+fn common_multiple(value: &Value) -> Result<Setting, String> {
+    const LARGEST: usize = 1024;
+    let factors = each(value, |item| count(item).map(|factor| vec![factor]))?;
+    let fits = |size: &usize| factors.iter().all(|&factor| size.is_multiple_of(factor));
+    let multiple = (1..=LARGEST).find(fits).map(Setting::SizeMultiple);
+    multiple.ok_or_else(|| format!("{value} is beyond the limit of {LARGEST}"))
+}
+
+fn dtypes(value: &Value) -> Result<Vec<DType>, String> {
+    Ok(match word(value)?.rsplit('.').next().unwrap_or_default() {
+        "f16" | "fp16" | "float16" | "half" => &[DType::F16],
+        "bf16" | "bfloat16" => &[DType::Bf16],
+        "f32" | "fp32" | "float32" | "single" | "tf32" => &[DType::F32],
+        "f64" | "fp64" | "float64" | "double" => &[DType::F64],
+        "i32" | "int32" => &[DType::I32],
+        "i64" | "int64" | "long" => &[DType::I64],
+        "floats" => DType::FLOATS,
+        "ints" | "integers" => &[DType::I32, DType::I64],
+        "all" | "any" => DType::ALL,
+        _ => return Err(format!("{value} is none of f16, bf16, f32, f64, i32 and i64")),
+    }
+    .to_vec())
+}
+
+fn layouts(value: &Value) -> Result<Vec<LayoutKind>, String> {
+    use LayoutKind::*;
+    Ok(match word(value)?.as_str() {
+        "row-major" | "contiguous" | "c" | "c-contiguous" | "dense" => vec![RowMajor],
+        "column-major" | "col-major" | "f" | "f-contiguous" | "fortran" | "transposed" => {
+            vec![ColumnMajor]
+        }
+        "permuted" => vec![Permuted],
+        "padded" => vec![Padded],
+        "stepped" => vec![Stepped],
+        "strided" => vec![RowMajor, ColumnMajor, Permuted, Padded, Stepped],
+        "reversed" | "negative" | "negative-strides" => vec![Reversed],
+        "broadcast" | "expanded" => vec![Broadcast],
+        "offset" | "unaligned" | "misaligned" => vec![Offset],
+        "all" | "any" => LayoutKind::ALL.to_vec(),
+        _ => {
+            return Err(format!(
+                "{value} is none of row-major, column-major, permuted, padded, stepped, reversed, \
+                 broadcast and offset"
+            ));
+        }
+    })
+}
+
+fn blocking(value: &Value) -> Result<Vec<Blocking>, String> {
+    let blocking: Blocking = serde_json::from_value(value.clone()).map_err(|e| e.to_string())?;
+    let mut counts = [blocking.per_thread, blocking.threads, blocking.waves].into_iter().flatten();
+    let is_sound = counts.all(|count| count.is_power_of_two() && count <= 64)
+        && matches!(blocking.order, [0, 1] | [1, 0]);
+    let complaint = || format!("{blocking} needs powers of two up to 64 and an order of 0 and 1");
+    is_sound.then(|| vec![blocking]).ok_or_else(complaint)
+}
+
+impl Scope {
+    fn covers(&self, operation: Operation, variant: &str) -> bool {
+        self.operations.as_ref().is_none_or(|operations| operations.contains(&operation))
+            && self.variants.as_ref().is_none_or(|glob| glob.matches(variant))
+    }
+
+    /// The part that `key` names: `operation`, `variant` or `operation/variant`, each a glob.
+    fn within(&self, key: &str) -> Self {
+        let (first, second) = key.split_once('/').unzip();
+        let name = spelling(first.unwrap_or(key));
+        let (glob, dtypes) = match name.as_str() {
+            "index-add" => ("atomics", None),
+            "matrix-exp" => ("expm", None),
+            "uniform" => ("rng", Some(DType::FLOATS)),
+            "randint" => ("rng", Some(&[DType::I64][..])),
+            other => (other, None),
+        };
+        let mut operations = Operation::ALL.to_vec();
+        operations.retain(|operation| WildMatch::new(glob).matches(operation.name()));
+        if self.operations.is_some() || operations.is_empty() {
+            return Self { variants: Some(WildMatch::new(key)), ..self.clone() };
+        }
+        Self { operations: Some(operations), variants: second.map(WildMatch::new), dtypes }
+    }
+}
+
+impl Supports {
+    /// Reads `declared` for a subject with these variants.
+    pub fn parse(declared: &Value, variants: &[(Operation, &str)]) -> Result<Self, String> {
+        let mut supports = Self::default();
+        if !matches!(declared, Value::Null | Value::Object(_)) {
+            return Err(format!("SUPPORTS must be a dict, not {declared}"));
+        }
+        supports.read("SUPPORTS", declared, &Scope::default(), None, variants)?;
+        supports.0.sort_by_key(|(scope, _)| (scope.variants.is_some(), scope.operations.is_some()));
+        Ok(supports)
+    }
+
+    /// Settings and scopes nest in either order. `setting` is the one that `path` has named.
+    fn read(
+        &mut self,
+        path: &str,
+        value: &Value,
+        scope: &Scope,
+        setting: Option<Reader>,
+        variants: &[(Operation, &str)],
+    ) -> Result<(), String> {
+        let Value::Object(entries) = value else {
+            if !value.is_null() {
+                // `{"matmul": ["f16"]}` can only mean dtypes.
+                let read = setting.unwrap_or(|value| each(value, dtypes).map(Setting::Dtypes));
+                let setting = read(value).map_err(|problem| format!("{path}: {problem}"))?;
+                self.0.push((scope.clone(), setting));
+            }
+            return Ok(());
+        };
+        for (key, value) in entries {
+            let (path, narrower) = (format!("{path}[{key:?}]"), scope.within(key));
+            if let Some(named) = reader(key).filter(|_| setting.is_none()) {
+                self.read(&path, value, scope, Some(named), variants)?;
+            } else if variants.iter().any(|&(operation, name)| narrower.covers(operation, name)) {
+                self.read(&path, value, &narrower, setting, variants)?;
+            } else {
+                return Err(format!(
+                    "{path} names no setting, operation or variant\n\
+                     hint: the settings are dtypes, layouts, ranks, size_multiple, max_size, \
+                     shapes, blockings, old_values, algorithm and simulated"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// What one variant takes.
+    pub fn of(&self, operation: Operation, variant: &str) -> Result<Support, String> {
+        let mut support = Support::default();
+        for (scope, setting) in self.0.iter().filter(|(scope, _)| scope.covers(operation, variant))
+        {
+            match setting.clone() {
+                Setting::Dtypes(named) => {
+                    // A list of dtypes for all operations says nothing against `randint`.
+                    let general = operation == Operation::Rng && scope.operations.is_none();
+                    let about =
+                        scope.dtypes.unwrap_or(if general { DType::FLOATS } else { DType::ALL });
+                    support.dtypes.retain(|dtype| !about.contains(dtype));
+                    support.dtypes.extend(about.iter().filter(|dtype| named.contains(dtype)));
+                }
+                Setting::Layouts(named) => {
+                    let kinds = LayoutKind::ALL.iter().copied();
+                    support.layouts = kinds.filter(|kind| named.contains(kind)).collect();
+                }
+                Setting::Ranks(ranks) => support.ranks = ranks,
+                Setting::SizeMultiple(multiple) => support.size_multiple = multiple,
+                Setting::MaxSize(size) => support.max_size = size,
+                Setting::Shapes(shapes) => support.shapes = Some(shapes),
+                Setting::Blockings(blockings) => support.blockings = blockings,
+                Setting::OldValues(returned) => support.old_values = returned,
+                Setting::Algorithm(name) => support.algorithm = Some(name),
+                Setting::Simulated(true) => support.pace = Pace::Simulated,
+                Setting::Simulated(false) => support.pace = Pace::PerCall,
+            }
+        }
+        let Support { size_multiple, max_size, ref ranks, .. } = support;
+        if size_multiple > max_size {
+            return Err(format!(
+                "SUPPORTS leaves {operation} no size: no multiple of {size_multiple} is at most {max_size}"
+            ));
+        }
+        if ranks.is_empty() {
+            return Err(format!("SUPPORTS leaves {operation} no rank from 1 to {MAX_RANK}"));
+        }
+        Ok(support)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+    use serde_json::json;
+
+    fn support(declared: &Value, operation: Operation, variant: &str) -> Result<Support, String> {
+        let mut variants: Vec<_> = Operation::ALL.iter().map(|&each| (each, "default")).collect();
+        variants.push((Operation::Expm, "tiled"));
+        Supports::parse(declared, &variants)?.of(operation, variant)
+    }
+
+    #[rstest]
+    #[case(json!({"dtypes": ["f32"]}))]
+    #[case(json!({"DType": "torch.float32"}))]
+    #[case(json!({"expm": ["fp32"]}))]
+    #[case(json!({"dtypes": {"matrix_exp": ["f32"], "matmul": ["f16"]}}))]
+    #[case(json!({"expm": {"dtypes": ["f64"], "tiled": {"dtypes": ["f32"]}}}))]
+    #[case(json!({"tiled": {"dtypes": ["f32"]}, "dtypes": ["f16"]}))]
+    #[case(json!({"*/til*": {"dtypes": ["f32"]}, "expm": {"dtypes": ["f16"]}}))]
+    fn the_narrowest_scope_wins_in_any_spelling(#[case] declared: Value) {
+        assert_eq!(support(&declared, Operation::Expm, "tiled").unwrap().dtypes, [DType::F32]);
+    }
+
+    #[test]
+    fn each_setting_is_read() {
+        let declared = json!({
+            "layouts": ["transposed", "contiguous"], "ndim": [0, 2], "size_multiples": [4, 6],
+            "max size": 100, "shapes": 3, "matmul": {"shapes": 5},
+        });
+        let expected = Support {
+            layouts: vec![LayoutKind::RowMajor, LayoutKind::ColumnMajor],
+            ranks: vec![2],
+            size_multiple: 12,
+            max_size: 100,
+            shapes: Some(3),
+            ..Support::default()
+        };
+        assert_eq!(support(&declared, Operation::Argmax, "default"), Ok(expected));
+    }
+
+    #[rstest]
+    #[case(json!({"dtypes": ["f32"]}), true)]
+    #[case(json!({"uniform": ["f32"]}), true)]
+    #[case(json!({"rng": ["f32"]}), false)]
+    fn only_its_own_operation_rules_out_randint(#[case] declared: Value, #[case] kept: bool) {
+        let dtypes = support(&declared, Operation::Rng, "default").unwrap().dtypes;
+        assert_eq!((dtypes.contains(&DType::I64), dtypes.contains(&DType::F64)), (kept, false));
+    }
+
+    #[rstest]
+    #[case(json!(["f32"]), "must be a dict")]
+    #[case(json!({"dtyps": ["f32"]}), "SUPPORTS[\"dtyps\"] names no setting")]
+    #[case(json!({"matmul/tiled": {}}), "names no setting, operation or variant")]
+    #[case(json!({"matmul": {"dtypes": ["f8"]}}), "[\"matmul\"][\"dtypes\"]: \"f8\" is none of")]
+    #[case(json!({"layouts": ["zigzag"]}), "none of row-major")]
+    #[case(json!({"size_multiple": 0}), "not a positive integer")]
+    #[case(json!({"size_multiple": 4096}), "beyond the limit")]
+    #[case(json!({"size_multiple": 16, "max_size": 8}), "no size")]
+    #[case(json!({"ranks": [7]}), "no rank")]
+    #[case(json!({"blockings": [{"threads": [8, 4]}]}), "missing field")]
+    fn mistakes_are_named(#[case] declared: Value, #[case] words: &str) {
+        let problem = support(&declared, Operation::Matmul, "default").unwrap_err();
+        assert!(problem.contains(words), "{problem}");
+    }
+}
