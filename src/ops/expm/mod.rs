@@ -1,12 +1,26 @@
-//! The contract of expm.
+//! The contract of matrix_exp: an error in proportion to the condition number, a limit on growth
+//! whatever that is, and a TF32 switch that neither reaches it nor is changed by it.
+
+mod cases;
+mod comparison;
+mod condition;
+mod judge;
+mod kinds;
+mod matrix;
+mod reference;
+mod shrink;
+mod spectrum;
+mod sweep;
+mod switch;
+#[cfg(test)]
+mod tests;
 
 use super::Contract;
-use crate::check::Verdict;
 
 pub(super) const CONTRACT: Contract = Contract {
-    families: &[],
-    judge: |_, _| Verdict::Inconclusive("no rule is written for this operation".into()),
-    judge_sequence: None,
-    smaller: |_, _| Vec::new(),
-    remark: None,
+    families: &[cases::FAMILIES, switch::FAMILIES],
+    judge: judge::judge,
+    judge_sequence: Some(switch::judge_sequence),
+    smaller: shrink::smaller,
+    remark: Some(switch::remark),
 };
