@@ -1,3 +1,91 @@
-//! Tests of faults.
+//! Every planted fault is caught by the quick profile of its own operation, and its case replays.
+//!
+//! Each fault costs a compile, so these tests are ignored unless asked for:
+//! `cargo test --test faults -- --ignored`. They run on the first simulated chip on which the
+//! fault shows, or on the device that `ULPWISE_ON` names.
 
-fn main() {}
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+use std::process::ExitCode;
+use std::time::Duration;
+use ulpwise::check::Profile;
+use ulpwise::device::{Chip, DeviceName};
+use ulpwise::runner::{Event, Launch, RunError, Schedule, Session, Status, serve_if_worker};
+use ulpwise::subject::native::{Fault, faults};
+use ulpwise::subject::{self, SubjectOptions};
+
+/// Enough for any batch on a busy machine; a fault that hangs costs it twice.
+const HANG_LIMIT: Duration = Duration::from_secs(5);
+
+fn catch(fault: &Fault) -> Result<Completion, Failed> {
+    let chips: Vec<_> = Chip::simulated().into_iter().filter(|chip| fault.shows_on(chip)).collect();
+    let on = match (std::env::var("ULPWISE_ON"), chips.first(), &fault.seen_only_by) {
+        (_, _, Some(tool)) => return Ok(Completion::ignored_with(format!("only {tool} sees it"))),
+        (Ok(name), ..) => name.parse()?,
+        (_, Some(chip), _) => DeviceName::Sim(chip.architecture.clone()),
+        (_, None, _) => return Err("it shows on no simulated chip".into()),
+    };
+    let seed = std::env::var("ULPWISE_SEED").map_or(Ok(0), |seed| seed.parse())?;
+    let options =
+        SubjectOptions { on, seed, fault: Some(fault.name.clone()), ..Default::default() };
+    let mut launch = Launch::new(options);
+    if fault.status.as_deref() == Some("timeout") {
+        launch.timeout = HANG_LIMIT;
+    }
+    let mut session = Session::open(&launch)?;
+    if !chips.iter().any(|chip| chip.architecture == session.subject.architecture) {
+        return Ok(Completion::ignored_with(format!(
+            "not known to show on {}",
+            session.subject.architecture
+        )));
+    }
+    let mut checks = session.checks(Profile::Quick);
+    checks.retain(|check| check.variant.operation == fault.operation);
+    let mut failed = None;
+    let outcome = session.run(
+        &checks,
+        Schedule { fail_fast: true, ..Default::default() },
+        |event| match event {
+            Event::Finished(result) if result.status.is_failure() => failed = Some(result),
+            _ => {}
+        },
+    );
+    if let Err(error @ (RunError::Usage(_) | RunError::Environment(_))) = outcome {
+        return Err(error.into());
+    }
+    let result = failed.ok_or("no check failed")?;
+    let finding = result.finding.as_ref().ok_or("the failure has no case")?;
+    eprintln!(
+        "{} {}, {} elements: {}",
+        result.status.name(),
+        result.id,
+        finding.case.elements(),
+        finding.failure.rule
+    );
+    // On real hardware a race need not show every time.
+    if result.status == Status::Flaky && !session.subject.simulated {
+        return Ok(Completion::Completed);
+    }
+    if result.status.name() != fault.status.as_deref().unwrap_or("fail") {
+        return Err(
+            format!("{} ended as {}: {}", result.id, result.status.name(), result.message).into()
+        );
+    }
+    let again = Session::open(&Launch { cancel: Default::default(), ..launch })?
+        .lane
+        .replay(&finding.case)?;
+    match again.failure() {
+        Some(failure) if failure.rule == finding.failure.rule => Ok(Completion::Completed),
+        _ => Err(format!("the case of {} replays as {again:?}", result.id).into()),
+    }
+}
+
+fn main() -> ExitCode {
+    serve_if_worker(&subject::open);
+    let mut arguments = Arguments::from_args();
+    // One worker already uses every core.
+    arguments.test_threads.get_or_insert(1);
+    let trial = |fault: Fault| {
+        Trial::ignorable_test(fault.name.clone(), move || catch(&fault)).with_ignored_flag(true)
+    };
+    libtest_mimic::run(&arguments, faults().into_iter().map(trial).collect()).exit_code()
+}

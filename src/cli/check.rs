@@ -51,6 +51,9 @@ fn output(call: &Call, mut result: Array) -> Result<Output, String> {
 }
 
 pub(super) fn main(arguments: &Arguments) -> Result<Exit, Error> {
+    if arguments.operation == "mma" {
+        return super::check_mma::main(&arguments.files);
+    }
     let function = Function::from_str(&arguments.operation, true).map_err(|_| {
         let operation = &arguments.operation;
         bad_input(format!(

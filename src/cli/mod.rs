@@ -4,7 +4,9 @@ mod baseline;
 mod bisect;
 mod case;
 mod check;
+mod check_mma;
 mod compare;
+mod devices;
 mod diff;
 mod exit;
 mod export;
@@ -47,6 +49,8 @@ enum Command {
     Run(run::Arguments),
     /// Print check ids, one a line
     List(list::Arguments),
+    /// Show the devices that were found, and why the rest were not
+    Devices(devices::Arguments),
     /// Run a saved case again
     Replay(replay::Arguments),
     /// Save your own tensors as a case file
@@ -81,6 +85,7 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(arguments) => run::main(&arguments),
         Command::List(arguments) => list::main(&arguments),
+        Command::Devices(arguments) => devices::main(&arguments),
         Command::Replay(arguments) => replay::main(&arguments),
         Command::Case(arguments) => case::main(&arguments),
         Command::Check(arguments) => check::main(&arguments),

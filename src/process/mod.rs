@@ -3,6 +3,7 @@
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::io::{self, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -36,6 +37,12 @@ impl Drop for Group {
     fn drop(&mut self) {
         let _ = self.end();
     }
+}
+
+/// This program, even if its file has been replaced since it started, as a rebuild does.
+pub fn own_executable() -> io::Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    Ok(if path.exists() { path } else { "/proc/self/exe".into() })
 }
 
 /// Ends this process and, if it leads a group, all that it started.

@@ -3,10 +3,10 @@
 use super::protocol::{Reply, Request, WORKER_FLAG};
 use crate::call::{Description, Failure, SubjectError, Witness};
 use crate::policy::Policy;
-use crate::process::{Group, describe_exit};
+use crate::process::{Group, describe_exit, own_executable};
 use crate::subject::SubjectOptions;
 use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::{ChildStderr, Command, Stdio};
@@ -116,12 +116,6 @@ fn listen(stderr: ChildStderr, last_lines: &Mutex<VecDeque<String>>, listener: O
             last_lines.pop_front();
         }
     }
-}
-
-/// This program, even if its file has been replaced since it started, as a rebuild does.
-fn own_executable() -> io::Result<PathBuf> {
-    let path = std::env::current_exe()?;
-    Ok(if path.exists() { path } else { "/proc/self/exe".into() })
 }
 
 impl Link {

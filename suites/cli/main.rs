@@ -1,6 +1,9 @@
 //! The command line, as a user drives it.
 
+mod exit_codes;
 mod own_tensors;
+mod planted;
+mod recordings;
 
 use std::path::Path;
 use tempfile::TempDir;
@@ -22,6 +25,14 @@ impl Desk {
 
     fn path(&self) -> &Path {
         self.0.path()
+    }
+
+    /// The report that the last run wrote into `folder`.
+    fn report(&self, folder: &str) -> serde_json::Value {
+        serde_json::from_slice(
+            &std::fs::read(self.path().join(folder).join("report.json")).unwrap(),
+        )
+        .unwrap()
     }
 
     fn ulpwise(&self, arguments: &str) -> Ran {

@@ -1,0 +1,78 @@
+//! A failure from end to end: shown, shrunk, saved and replayed.
+
+use crate::Desk;
+use rstest::rstest;
+use serde_json::Value;
+
+/// Runs to a failure, and returns the records of the checks that failed.
+fn failing(desk: &Desk, arguments: &str) -> Vec<Value> {
+    desk.ulpwise(&format!("run {arguments}")).ends(1, &["replay"]);
+    let mut checks = desk.report("ulpwise-out")["checks"].as_array().unwrap().clone();
+    checks.retain(|check| check.get("case_file").is_some());
+    checks
+}
+
+fn replay_arguments(check: &Value) -> &str {
+    check["replay"].as_str().unwrap().strip_prefix("ulpwise ").unwrap()
+}
+
+#[test]
+fn a_failure_shows_its_evidence_and_replays_only_with_the_fault() {
+    let desk = Desk::new();
+    let checks = failing(&desk, "argmax/ties/f16/looped --on sim32 --fault argmax-later-tie-wave");
+    desk.ulpwise(replay_arguments(&checks[0])).ends(1, &["later-tie", "where", "expected", "got"]);
+    let file = checks[0]["case_file"].as_str().unwrap();
+    desk.ulpwise(&format!("replay ulpwise-out/{file} --on sim32")).ends(0, &["PASS looped"]);
+}
+
+#[rstest]
+#[case("thread", 2)]
+#[case("wave", 2)]
+#[case("block", 2)]
+#[case("loop", 2)]
+#[ignore = "compiles a kernel for each stage"]
+fn a_later_tie_shrinks_to_the_fewest_elements_of_its_stage(
+    #[case] stage: &str,
+    #[case] fewest: u64,
+) {
+    let checks = failing(
+        &Desk::new(),
+        &format!("argmax/ties/f32/looped --on sim32 --fault argmax-later-tie-{stage}"),
+    );
+    assert_eq!(checks[0]["elements"], fewest);
+}
+
+#[test]
+#[ignore = "compiles a kernel for each chip"]
+fn a_shuffle_of_32_lanes_fails_on_64_only() {
+    let desk = Desk::new();
+    desk.ulpwise("run argmax --on sim32 --fault argmax-shuffle-32-lanes").ends(0, &[]);
+    failing(&desk, "argmax --on sim64 --fault argmax-shuffle-32-lanes --fail-fast");
+}
+
+#[test]
+fn a_crash_costs_one_check_and_its_case_is_saved() {
+    let desk = Desk::new();
+    let checks = failing(
+        &desk,
+        "argmax/ties/f32/looped atomics/single/f32/native --on sim32 --fault argmax-wild-pointer",
+    );
+    assert_eq!(
+        checks.iter().map(|check| check["status"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["crash"]
+    );
+    assert_eq!(desk.report("ulpwise-out")["checks"][1]["status"], "pass");
+    desk.ulpwise(replay_arguments(&checks[0])).ends(1, &["crash"]);
+}
+
+#[test]
+fn a_failure_that_takes_two_calls_is_saved_and_replays() {
+    let desk = Desk::new();
+    let checks = failing(
+        &desk,
+        "'expm/*/tf32/*' --on sim32 --fail-fast --fault expm-guard-does-not-restore",
+    );
+    let calls = checks[0]["calls"].to_string();
+    assert!(calls.contains("matrix_exp(") && calls.contains("matmul("), "{calls}");
+    desk.ulpwise(replay_arguments(&checks[0])).ends(1, &["matrix_exp("]);
+}
