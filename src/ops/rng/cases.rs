@@ -188,7 +188,7 @@ pub(super) fn geometry(draw: &mut Draw<'_>) -> Vec<Call> {
     let (seed, kind, n) = (narrow_seed(draw), any_kind(draw), short_length(draw, 8200));
     let mut calls = Vec::new();
     for blocks in [1, 2, draw.rng.random_range(3..=7)] {
-        let threads = *[32, 64, 96, 256].choose(&mut draw.rng).unwrap_or(&64);
+        let threads = *[64, 128, 192, 256].choose(&mut draw.rng).unwrap_or(&64);
         let geometry = Some(Geometry { blocks, threads });
         let call = kind.call(n, Plan { property: Property::Repeatability, geometry });
         calls.extend([seeding(seed), call.clone(), call]);

@@ -1,21 +1,67 @@
 //! Binds kernels/rng.cu.
 
 use super::binding::{Binding, Target};
-use super::plan::Plan;
-use crate::call::{Call, Variant};
+use super::plan::{Fields, Plan};
+use crate::call::rng::{Algorithm, Geometry, RngCall};
+use crate::call::{Call, Operation, Repeatability, Variant};
+use crate::device::Kernel;
+use crate::tensor::DType;
+
+/// The launch where a call names none.
+const THREADS: u32 = 128;
+const VALUES_A_BLOCK: usize = 8192;
+const MOST_BLOCKS: usize = 1024;
 
 pub(super) fn binding() -> Box<dyn Binding> {
-    Box::new(Rng)
+    Box::new(Rng::default())
 }
 
-struct Rng;
+/// The state of the device's generator. Each launch takes a copy, so draws can run side by side.
+#[derive(Default)]
+struct Rng {
+    seed: u64,
+    draws: u64,
+}
 
-impl Binding for Rng {
-    fn variants(&self, _target: &Target<'_>) -> Vec<Variant> {
-        Vec::new()
+impl Rng {
+    fn restart(&mut self, seed: u64, plan: &Plan<'_>) {
+        if !plan.planted("seeds-host-only") {
+            *self = Self { seed, draws: if plan.planted("no-rewind") { self.draws } else { 0 } };
+        }
     }
 
-    fn plan(&mut self, _call: &Call, _variant: &str, _plan: &mut Plan<'_>) -> Result<(), String> {
-        Err("the operation has no kernel".into())
+    fn draw(&mut self, call: &RngCall, (dtype, n): (DType, usize), plan: &mut Plan<'_>) {
+        let usual = n.div_ceil(VALUES_A_BLOCK).min(MOST_BLOCKS) as u32;
+        let Geometry { blocks, threads } = call
+            .plan()
+            .and_then(|asked| asked.geometry)
+            .unwrap_or(Geometry { blocks: usual, threads: THREADS });
+        let high = if let RngCall::Randint { high, .. } = *call { high } else { 0 };
+        let fields = Fields::default()
+            .with(plan.result(dtype, &[n]))
+            .with_all([n as u64, high, self.seed, self.draws]);
+        let threads = threads.next_multiple_of(plan.chip().lanes);
+        let kernel = Kernel { entry: format!("fill_{dtype}"), threads, shared_bytes: 0 };
+        plan.launch(kernel, blocks as usize, fields);
+        self.draws += 1;
+    }
+}
+
+impl Binding for Rng {
+    fn variants(&self, target: &Target<'_>) -> Vec<Variant> {
+        let mut support = target.support(&[DType::FLOATS, &[DType::I64]].concat());
+        support.repeatability = Repeatability::Promised;
+        support.algorithm = Some(Algorithm::Philox.name().into());
+        vec![Variant { operation: Operation::Rng, name: "philox".into(), support }]
+    }
+
+    fn plan(&mut self, call: &Call, _variant: &str, plan: &mut Plan<'_>) -> Result<(), String> {
+        let Call::Rng(call) = call else { return Err("the call is not on a generator".into()) };
+        if let RngCall::ManualSeed { seed } = *call {
+            self.restart(seed, plan);
+        } else if let Some(values) = call.draws() {
+            self.draw(call, values, plan);
+        }
+        Ok(())
     }
 }
