@@ -178,8 +178,11 @@ pub(super) fn known_answers(draw: &mut Draw<'_>) -> Vec<Call> {
     let algorithm = draw.support.algorithm.as_deref().and_then(Algorithm::named);
     let plan = testing(algorithm.map_or(Property::Range, Property::KnownAnswers));
     let seed = if draw.index.is_multiple_of(2) { narrow_seed(draw) } else { draw.rng.random() };
-    let max = if draw.index % 25 == 24 { 1 << 19 } else { 4100 };
-    let draws = (0..=draw.index % 3).map(|_| any_kind(draw).call(short_length(draw, max), plan));
+    let draws = (0..=draw.index % 3).map(|_| {
+        let long = draw.index % 48 == 24;
+        let n = if long { long_length(draw, 1 << 17) } else { short_length(draw, 4100) };
+        any_kind(draw).call(n, plan)
+    });
     once(seeding(seed)).chain(draws).collect()
 }
 

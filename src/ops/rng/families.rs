@@ -44,7 +44,7 @@ pub(super) const FAMILIES: &[Family] = &[
         ..family(
             "known-answers",
             "Successive draws against the declared algorithm, bit for bit.",
-            [200, 60, 16],
+            [200, 60, 80],
             cases::known_answers,
         )
     },
@@ -53,7 +53,7 @@ pub(super) const FAMILIES: &[Family] = &[
         ..family(
             "geometry",
             "One seed and one draw in several launch geometries, which must give the same values.",
-            [60, 20, 8],
+            [60, 20, 24],
             cases::geometry,
         )
     },
