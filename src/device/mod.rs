@@ -7,7 +7,11 @@ mod blas;
 mod cache;
 mod chip;
 mod compiler;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod fragment;
+#[cfg(feature = "cuda")]
+mod library;
 mod name;
 mod select;
 mod sim;
@@ -17,6 +21,8 @@ pub use backend::{
 };
 pub use blas::{Blas, Gemm, Matrix};
 pub use chip::{AtomicAdd, Chip, Vendor};
+#[cfg(feature = "cuda")]
+pub use cuda::compile_with_nvrtc;
 pub use fragment::{Fragment, MatrixInstruction};
 pub use name::{DeviceName, Ordinal};
 pub use select::{Found, open, survey};

@@ -1,8 +1,28 @@
 //! Which devices there are, and which one `--on` means.
 
 use super::sim::Simulator;
-use super::{Chip, Device, DeviceError, DeviceName, DeviceOptions};
+use super::{Chip, Device, DeviceError, DeviceName, DeviceOptions, Ordinal};
 use serde::{Deserialize, Serialize};
+
+const OR_SIMULATE: &str = "hint: `--on sim32` runs the checks on the simulator instead";
+
+type Opened = Result<Box<dyn Device>, DeviceError>;
+
+/// The way to one vendor's GPUs.
+pub(super) struct BackEnd {
+    pub(super) maker: &'static str,
+    pub(super) name: fn(Ordinal) -> DeviceName,
+    /// Whether the machine has such a GPU, working or not.
+    pub(super) is_fitted: fn() -> bool,
+    /// How many the driver shows, if at least one; else why not, and the remedy.
+    pub(super) count: fn() -> Result<usize, String>,
+    pub(super) open: fn(usize, &DeviceOptions) -> Opened,
+}
+
+const BACK_ENDS: &[BackEnd] = &[
+    #[cfg(feature = "cuda")]
+    super::cuda::BACK_END,
+];
 
 /// One line of `ulpwise devices`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +35,35 @@ pub struct Found {
     pub problem: Option<String>,
 }
 
-/// Every device, and each kind of device that is missing. It loads drivers, so a worker calls it.
+impl BackEnd {
+    fn survey(&self, options: &DeviceOptions) -> Vec<Found> {
+        let found = |ordinal, description, problem| Found {
+            name: (self.name)(Ordinal::One(ordinal)).to_string(),
+            description,
+            problem,
+        };
+        let unusable = |ordinal, why| found(ordinal, format!("{} GPU", self.maker), Some(why));
+        let one = |ordinal| match (self.open)(ordinal, options) {
+            Ok(gpu) => {
+                let (name, chip) = (gpu.identity().description, &gpu.chip().architecture);
+                found(ordinal, format!("{name} ({chip})"), None)
+            }
+            Err(error) => unusable(ordinal, error.to_string()),
+        };
+        (self.count)().map_or_else(|why| vec![unusable(0, why)], |n| (0..n).map(one).collect())
+    }
+
+    fn open_or_explain(&self, ordinal: usize, options: &DeviceOptions) -> Opened {
+        (self.open)(ordinal, options).map_err(|error| match error {
+            DeviceError::Environment(why) => {
+                DeviceError::Environment(format!("{why}\n{OR_SIMULATE}"))
+            }
+            other => other,
+        })
+    }
+}
+
+/// Every device, and each kind of GPU that is missing. It opens each for a moment, and runs nothing.
 pub fn survey() -> Vec<Found> {
     let options = DeviceOptions::default();
     let simulated = |chip: Chip| Found {
@@ -23,23 +71,46 @@ pub fn survey() -> Vec<Found> {
         description: Simulator::describe(&chip),
         problem: Simulator::open(chip, &options).err().map(|error| error.to_string()),
     };
-    Chip::simulated().into_iter().map(simulated).collect()
+    let gpus = BACK_ENDS.iter().flat_map(|back_end| back_end.survey(&options));
+    gpus.chain(Chip::simulated().into_iter().map(simulated)).collect()
 }
 
 /// Opens the device that `name` means.
-pub fn open(name: &DeviceName, options: &DeviceOptions) -> Result<Box<dyn Device>, DeviceError> {
+pub fn open(name: &DeviceName, options: &DeviceOptions) -> Opened {
     match name {
-        DeviceName::Auto => Ok(Box::new(Simulator::open(Chip::nvidia(90), options)?)),
+        DeviceName::Auto => open_best(BACK_ENDS, options),
         DeviceName::Sim(architecture) => {
             Ok(Box::new(Simulator::open(simulated_chip(architecture)?, options)?))
         }
-        DeviceName::Cuda(_) | DeviceName::Rocm(_) => Err(DeviceError::Environment(format!(
-            "this build has no back end for {name}\nhint: pass `--on sim32` or `--on sim64`"
-        ))),
+        &DeviceName::Cuda(ordinal) | &DeviceName::Rocm(ordinal) => {
+            let back_end = BACK_ENDS.iter().find(|back_end| (back_end.name)(ordinal) == *name);
+            match (back_end, ordinal) {
+                (Some(back_end), Ordinal::One(number)) => back_end.open_or_explain(number, options),
+                (Some(_), Ordinal::All) => Err(DeviceError::Usage(format!(
+                    "{name} is several devices, and this command takes one\n\
+                     hint: `ulpwise devices` lists them"
+                ))),
+                (None, _) => Err(DeviceError::Environment(format!(
+                    "this build has no back end for {name}\n{OR_SIMULATE}"
+                ))),
+            }
+        }
         DeviceName::Cpu | DeviceName::Xpu(_) => Err(DeviceError::Usage(format!(
-            "our kernels do not run on {name}, which is for framework subjects\n\
-             hint: pass `--on sim32` to simulate a GPU on the host, or name a `--subject`"
+            "our kernels do not run on {name}, which is for framework subjects\n{OR_SIMULATE}"
         ))),
+    }
+}
+
+/// The first GPU. One that is fitted and does not work is an error, so a broken driver never passes.
+fn open_best(back_ends: &[BackEnd], options: &DeviceOptions) -> Opened {
+    let working = back_ends.iter().find(|back_end| (back_end.count)().is_ok());
+    match working.or_else(|| back_ends.iter().find(|back_end| (back_end.is_fitted)())) {
+        Some(back_end) => back_end.open_or_explain(0, options),
+        None => {
+            let notice = "no GPU was found, so the kernels run on the simulator";
+            let simulator = Simulator::open(Chip::simulated().swap_remove(0), options)?;
+            Ok(Box::new(simulator.with_notice(notice)))
+        }
     }
 }
 
@@ -52,4 +123,27 @@ fn simulated_chip(architecture: &str) -> Result<Chip, DeviceError> {
             names.join(", ")
         ))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ABSENT: BackEnd = BackEnd {
+        maker: "Example",
+        name: DeviceName::Cuda,
+        is_fitted: || false,
+        count: || Err("no driver".into()),
+        open: |_, _| Err(DeviceError::Environment("no driver".into())),
+    };
+
+    #[test]
+    fn auto_simulates_only_where_no_gpu_is_fitted() {
+        let options = DeviceOptions::default();
+        let identity = open_best(&[ABSENT], &options).unwrap().identity();
+        assert_eq!((identity.name.as_str(), identity.notices.len()), ("sim:sm_90", 1));
+        let broken = BackEnd { is_fitted: || true, ..ABSENT };
+        let error = open_best(&[broken], &options).err().unwrap().to_string();
+        assert!(error.starts_with("no driver") && error.contains("--on sim32"), "{error}");
+    }
 }

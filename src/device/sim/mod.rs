@@ -23,12 +23,18 @@ pub(super) struct Simulator {
     chip: Chip,
     seed: u64,
     toolchain: Toolchain,
+    notices: Vec<String>,
 }
 
 impl Simulator {
     pub(super) fn open(chip: Chip, options: &DeviceOptions) -> Result<Self, DeviceError> {
         let toolchain = Toolchain::choose(options, "cpp", HostCompiler::find)?;
-        Ok(Self { chip, seed: options.seed, toolchain })
+        Ok(Self { chip, seed: options.seed, toolchain, notices: Vec::new() })
+    }
+
+    pub(super) fn with_notice(mut self, notice: &str) -> Self {
+        self.notices.push(notice.into());
+        self
     }
 
     pub(super) fn describe(chip: &Chip) -> String {
@@ -47,7 +53,7 @@ impl Device for Simulator {
             description: Self::describe(&self.chip),
             simulated: true,
             facts: self.toolchain.facts(),
-            notices: Vec::new(),
+            notices: self.notices.clone(),
         }
     }
 

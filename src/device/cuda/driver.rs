@@ -1,0 +1,180 @@
+//! The context, its memory and its modules, through cudarc's driver API.
+//!
+//! All work goes to the default stream, as cuBLAS's does, and so runs in order.
+
+use crate::device::{DeviceError, Launch, Memory, Module};
+use cudarc::driver::{DriverError, result, sys};
+use std::ffi::CString;
+use std::sync::Arc;
+
+/// The error's name and the driver's words for it.
+pub(super) fn words(error: DriverError) -> String {
+    match (error.error_name(), error.error_string()) {
+        (Ok(name), Ok(text)) => format!("{} ({})", name.to_string_lossy(), text.to_string_lossy()),
+        _ => format!("CUDA error {}", error.0 as u32),
+    }
+}
+
+/// After a kernel's fault every call fails, and only a new process gets a sound context.
+fn lost(error: DriverError) -> DeviceError {
+    DeviceError::Lost(format!("the GPU reported {}", words(error)))
+}
+
+/// A GPU's primary context, which cuBLAS uses too.
+pub(super) struct Context {
+    device: sys::CUdevice,
+    handle: sys::CUcontext,
+}
+
+// SAFETY: the driver's API is thread-safe, and each use binds the context to its thread first.
+unsafe impl Send for Context {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Context {}
+
+impl Context {
+    pub(super) fn retain(device: sys::CUdevice) -> Result<Arc<Self>, DriverError> {
+        // SAFETY: the driver handed out the device.
+        Ok(Arc::new(Self { device, handle: unsafe { result::primary_ctx::retain(device) }? }))
+    }
+
+    pub(super) fn bind(&self) -> Result<(), DeviceError> {
+        // SAFETY: the context is retained while `self` lives.
+        unsafe { result::ctx::set_current(self.handle) }.map_err(lost)
+    }
+
+    pub(super) fn synchronize(&self) -> Result<(), DeviceError> {
+        self.bind()?;
+        result::ctx::synchronize().map_err(lost)
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: it was retained once, and all that lives in it holds an `Arc` of it.
+        let _ = unsafe { result::primary_ctx::release(self.device) };
+    }
+}
+
+pub(super) struct Allocation {
+    address: u64,
+    size: usize,
+    context: Arc<Context>,
+}
+
+impl Allocation {
+    pub(super) fn new(context: &Arc<Context>, size: usize) -> Result<Self, DeviceError> {
+        context.bind()?;
+        // SAFETY: the memory is the device's, and reaches the host only as bytes.
+        match unsafe { result::malloc_sync(size) } {
+            Ok(address) => Ok(Self { address, size, context: context.clone() }),
+            Err(DriverError(sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => {
+                Err(DeviceError::OutOfMemory(size))
+            }
+            Err(error) => Err(lost(error)),
+        }
+    }
+}
+
+impl Memory for Allocation {
+    fn address(&self) -> u64 {
+        self.address
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<(), DeviceError> {
+        assert!(bytes.len() <= self.size);
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        self.context.bind()?;
+        // SAFETY: the bytes fit, and the driver has read them when it returns.
+        unsafe { result::memcpy_htod_sync(self.address, bytes) }.map_err(lost)
+    }
+
+    fn read(&self, bytes: &mut [u8]) -> Result<(), DeviceError> {
+        assert!(bytes.len() <= self.size);
+        self.context.synchronize()?;
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the allocation holds that many, and the driver has written them when it returns.
+        unsafe { result::memcpy_dtoh_sync(bytes, self.address) }.map_err(lost)
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if self.context.bind().is_ok() {
+            // SAFETY: the allocation is alive, and is not used again.
+            let _ = unsafe { result::free_sync(self.address) };
+        }
+    }
+}
+
+pub(super) struct LoadedModule {
+    handle: sys::CUmodule,
+    context: Arc<Context>,
+}
+
+// SAFETY: as for `Context`.
+unsafe impl Send for LoadedModule {}
+// SAFETY: as for `Context`.
+unsafe impl Sync for LoadedModule {}
+
+impl LoadedModule {
+    /// Loads PTX, a cubin or a fat binary, which messages call `name`.
+    pub(super) fn new(
+        context: &Arc<Context>,
+        name: &str,
+        mut image: Vec<u8>,
+    ) -> Result<Self, DeviceError> {
+        context.synchronize()?;
+        image.push(0);
+        // SAFETY: the image is a compiler's whole output, and if it is text it ends in NUL.
+        let handle =
+            unsafe { result::module::load_data(image.as_ptr().cast()) }.map_err(|error| {
+                DeviceError::Environment(format!(
+                    "the driver cannot load the compiled {name}: {}\n\
+                 hint: the compiler must write PTX or a cubin for this GPU, and be no newer than \
+                 the driver allows",
+                    words(error)
+                ))
+            })?;
+        Ok(Self { handle, context: context.clone() })
+    }
+}
+
+impl Module for LoadedModule {
+    fn launch(&self, Launch { kernel, mut table, jobs }: Launch<'_>) -> Result<(), DeviceError> {
+        self.context.bind()?;
+        let name =
+            CString::new(kernel.entry.as_str()).map_err(|_| DeviceError::no_kernel(kernel))?;
+        // SAFETY: the module is loaded while `self` lives.
+        let function = match unsafe { result::module::get_function(self.handle, name) } {
+            Err(DriverError(sys::CUresult::CUDA_ERROR_NOT_FOUND)) => {
+                return Err(DeviceError::no_kernel(kernel));
+            }
+            other => other.map_err(lost)?,
+        };
+        let grid = (jobs.iter().map(|job| job.blocks).sum(), 1, 1);
+        let (block, stream) = ((kernel.threads, 1, 1), result::stream::null());
+        let arguments = &mut [(&raw mut table).cast()];
+        // SAFETY: `ENTRY` gives every kernel one pointer as its argument, copied by this call.
+        unsafe {
+            result::launch_kernel(function, grid, block, kernel.shared_bytes, stream, arguments)
+        }
+        .map_err(lost)
+    }
+}
+
+impl Drop for LoadedModule {
+    fn drop(&mut self) {
+        if self.context.synchronize().is_ok() {
+            // SAFETY: the module is loaded, none of its kernels runs, and it is not used again.
+            let _ = unsafe { result::module::unload(self.handle) };
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! NVIDIA GPUs. The driver, NVRTC and cuBLAS are all loaded at run time.
+
+mod cublas;
+mod driver;
+mod gpu;
+mod nvrtc;
+mod search;
+
+use super::compiler::{Compiler, Toolchain};
+use super::select::BackEnd;
+use super::{
+    Blas, Chip, Device, DeviceError, DeviceName, DeviceOptions, Identity, Memory, Module, Ordinal,
+};
+use cublas::Cublas;
+use driver::{Allocation, Context, LoadedModule, words};
+use gpu::{Driver, Gpu};
+use nvrtc::Nvrtc;
+use search::Search;
+use std::sync::Arc;
+
+pub(super) const BACK_END: BackEnd = BackEnd {
+    maker: "NVIDIA",
+    name: DeviceName::Cuda,
+    is_fitted: || gpu::is_fitted("/".as_ref()),
+    count: || Ok(Driver::start()?.gpus),
+    open: |ordinal, options| Ok(Box::new(Cuda::open(ordinal, options)?)),
+};
+
+/// Compiles `source` to a cubin for this compute `capability`, with no GPU and no cache.
+pub fn compile_with_nvrtc(
+    name: &str,
+    source: &str,
+    capability: u32,
+) -> Result<Vec<u8>, DeviceError> {
+    let nvrtc = Nvrtc::find(&Search::new(u32::MAX, None), capability)?;
+    nvrtc.compile(name, source, &Chip::nvidia(capability).architecture)
+}
+
+struct Cuda {
+    ordinal: usize,
+    gpu: Gpu,
+    chip: Chip,
+    toolchain: Toolchain,
+    cublas: Result<Cublas, String>,
+    context: Arc<Context>,
+}
+
+impl Cuda {
+    fn open(ordinal: usize, options: &DeviceOptions) -> Result<Self, DeviceError> {
+        let driver = Driver::start().map_err(DeviceError::Environment)?;
+        if ordinal >= driver.gpus {
+            return Err(DeviceError::Environment(format!(
+                "there is no cuda:{ordinal}: the last GPU is cuda:{}\n\
+                 hint: `ulpwise devices` lists them",
+                driver.gpus - 1
+            )));
+        }
+        let unusable = |error| {
+            DeviceError::Environment(format!(
+                "cannot open cuda:{ordinal}: {}\n\
+                 hint: `nvidia-smi` shows whether the GPU is full, in exclusive use or in error",
+                words(error)
+            ))
+        };
+        let gpu = driver.gpu(ordinal).map_err(unusable)?;
+        let search = Search::new(driver.release(), options.python.as_deref());
+        let toolchain = Toolchain::choose(options, "cu", || Nvrtc::find(&search, gpu.capability))?;
+        let context = Context::retain(gpu.device).map_err(unusable)?;
+        let cublas = match Cublas::find(&search, &context) {
+            Err(why) if cublas::WANTED.chosen().is_some() => {
+                return Err(DeviceError::Environment(why));
+            }
+            found => found,
+        };
+        Ok(Self { ordinal, chip: Chip::nvidia(gpu.capability), gpu, toolchain, cublas, context })
+    }
+}
+
+impl Device for Cuda {
+    fn chip(&self) -> &Chip {
+        &self.chip
+    }
+
+    fn identity(&self) -> Identity {
+        let mut facts = self.gpu.facts.clone();
+        facts.extend(self.toolchain.facts());
+        facts.extend(self.cublas.iter().flat_map(Cublas::facts));
+        Identity {
+            name: DeviceName::Cuda(Ordinal::One(self.ordinal)).to_string(),
+            description: self.gpu.name.clone(),
+            simulated: false,
+            facts,
+            notices: self.cublas.as_ref().err().into_iter().cloned().collect(),
+        }
+    }
+
+    fn compile(&self, name: &str, source: &str) -> Result<Box<dyn Module>, DeviceError> {
+        let image = self.toolchain.build(name, source, &self.chip.architecture)?;
+        Ok(Box::new(LoadedModule::new(&self.context, name, image)?))
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>, DeviceError> {
+        Ok(Box::new(Allocation::new(&self.context, bytes)?))
+    }
+
+    fn blas(&self) -> Result<&dyn Blas, String> {
+        match &self.cublas {
+            Ok(cublas) => Ok(cublas),
+            Err(problem) => Err(problem.lines().next().unwrap_or_default().into()),
+        }
+    }
+}

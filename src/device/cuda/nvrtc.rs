@@ -1,0 +1,135 @@
+//! NVIDIA's run-time compiler. It is loaded by path, which cudarc cannot do.
+
+use super::search::{Search, Wanted};
+use crate::device::DeviceError;
+use crate::device::compiler::{Compiler, digest_file, refusal};
+use crate::device::library::{Loaded, functions};
+use std::collections::BTreeMap;
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::path::PathBuf;
+use std::ptr::{null, null_mut};
+
+const WANTED: Wanted = Wanted {
+    title: "NVRTC",
+    stem: "libnvrtc",
+    companion: "libnvrtc-builtins",
+    function: "nvrtcVersion",
+    variable: "ULPWISE_NVRTC",
+    package: "nvidia-cuda-nvrtc",
+};
+const SUCCESS: c_int = 0;
+/// NVRTC recurses deeply, and a thread of the pool has little stack.
+const STACK_BYTES: usize = 32 << 20;
+
+type Program = *mut c_void;
+type Texts = *const *const c_char;
+type Measure = unsafe extern "C" fn(Program, *mut usize) -> c_int;
+type Fetch = unsafe extern "C" fn(Program, *mut c_char) -> c_int;
+
+functions!(Functions {
+    nvrtcVersion(*mut c_int, *mut c_int) -> c_int;
+    nvrtcGetNumSupportedArchs(*mut c_int) -> c_int;
+    nvrtcGetSupportedArchs(*mut c_int) -> c_int;
+    nvrtcCreateProgram(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int;
+    nvrtcCompileProgram(Program, c_int, Texts) -> c_int;
+    nvrtcGetProgramLogSize(Program, *mut usize) -> c_int;
+    nvrtcGetProgramLog(Program, *mut c_char) -> c_int;
+    nvrtcGetCUBINSize(Program, *mut usize) -> c_int;
+    nvrtcGetCUBIN(Program, *mut c_char) -> c_int;
+    nvrtcDestroyProgram(*mut Program) -> c_int;
+});
+
+pub(super) struct Nvrtc {
+    functions: Functions,
+    file: PathBuf,
+    version: (c_int, c_int),
+}
+
+impl Nvrtc {
+    /// The first NVRTC that compiles for this compute `capability`.
+    pub(super) fn find(search: &Search, capability: u32) -> Result<Self, DeviceError> {
+        let accept = |library, file| Self::bind(library, file, capability);
+        search.find(&WANTED, accept).map_err(DeviceError::Environment)
+    }
+
+    fn bind(library: Loaded, file: PathBuf, capability: u32) -> Result<Self, String> {
+        let functions = Functions::load(library)?;
+        let (mut major, mut minor, mut count) = (0, 0, 0);
+        // SAFETY: each call writes integers that exist, the last as many as the second counts.
+        let targets = unsafe {
+            (functions.nvrtcVersion)(&mut major, &mut minor);
+            (functions.nvrtcGetNumSupportedArchs)(&mut count);
+            let mut targets = vec![0; count.max(0) as usize];
+            (functions.nvrtcGetSupportedArchs)(targets.as_mut_ptr());
+            targets
+        };
+        if !targets.contains(&(capability as c_int)) {
+            return Err(format!("release {major}.{minor} does not compile for sm_{capability}"));
+        }
+        Ok(Self { functions, file, version: (major, minor) })
+    }
+
+    fn options(&self) -> &'static [&'static str] {
+        // Later releases keep a cache of their own, which could serve another build's code.
+        if self.version >= (12, 9) { &["--std=c++17", "--no-cache"] } else { &["--std=c++17"] }
+    }
+
+    /// The cubin, or the log.
+    fn run(&self, name: &str, source: &str, architecture: &str) -> Result<Vec<u8>, String> {
+        let text = |text: &str| CString::new(text).map_err(|_| "it holds a NUL byte".to_owned());
+        let (name, source) = (text(name)?, text(source)?);
+        let target = format!("--gpu-architecture={architecture}");
+        let options = self.options().iter().copied().chain([target.as_str()]).map(text);
+        let options = options.collect::<Result<Vec<_>, _>>()?;
+        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+        let (nvrtc, mut program) = (&self.functions, null_mut());
+        // SAFETY: the texts end in NUL and outlive the program, which is used only between its
+        // creation and its destruction. Each buffer has the size that NVRTC has just given for it.
+        unsafe {
+            let create = nvrtc.nvrtcCreateProgram;
+            let status = create(&mut program, source.as_ptr(), name.as_ptr(), 0, null(), null());
+            if status != SUCCESS {
+                return Err(format!("nvrtcCreateProgram returned {status}"));
+            }
+            let status =
+                (nvrtc.nvrtcCompileProgram)(program, options.len() as c_int, options.as_ptr());
+            let fetch = |measure: Measure, fetch: Fetch| {
+                let mut size = 0;
+                measure(program, &mut size);
+                let mut bytes = vec![0_u8; size];
+                (size > 0 && fetch(program, bytes.as_mut_ptr().cast()) == SUCCESS).then_some(bytes)
+            };
+            let cubin = fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN);
+            let log = fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog);
+            (nvrtc.nvrtcDestroyProgram)(&mut program);
+            cubin.filter(|_| status == SUCCESS).ok_or_else(|| {
+                let log = String::from_utf8_lossy(&log.unwrap_or_default()).replace('\0', "");
+                format!("{}\n(status {status})", log.trim_end())
+            })
+        }
+    }
+}
+
+impl Compiler for Nvrtc {
+    fn facts(&self) -> BTreeMap<String, String> {
+        let (major, minor) = self.version;
+        BTreeMap::from([
+            ("compiler.version".into(), format!("NVRTC {major}.{minor}")),
+            ("compiler.path".into(), self.file.display().to_string()),
+        ])
+    }
+
+    fn fingerprint(&self) -> String {
+        format!("{:?}", (self.version, self.options(), digest_file(&self.file)))
+    }
+
+    fn compile(&self, name: &str, source: &str, target: &str) -> Result<Vec<u8>, DeviceError> {
+        let compiled = std::thread::scope(|scope| {
+            let roomy = std::thread::Builder::new().stack_size(STACK_BYTES);
+            let thread = roomy.spawn_scoped(scope, || self.run(name, source, target));
+            let ended = thread.map_err(|error| error.to_string())?.join();
+            ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        compiled.map_err(|log| refusal("NVRTC", name, &log))
+    }
+}

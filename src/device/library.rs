@@ -1,0 +1,83 @@
+//! Vendor libraries, loaded at run time.
+
+use libloading::Library;
+use std::path::{Path, PathBuf};
+
+/// A library that stays loaded until the process ends, since vendors' do not survive unloading.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Loaded(&'static Library);
+
+impl Loaded {
+    /// Loads a path, or a bare name that the system's loader looks for.
+    pub(super) fn open(name: &Path) -> Result<Self, String> {
+        // SAFETY: it is a vendor's library, whose initialisers are as sound as the rest of it.
+        match unsafe { Library::new(name) } {
+            Ok(library) => Ok(Self(Box::leak(Box::new(library)))),
+            Err(error) => Err(anyhow::Error::from(error).root_cause().to_string()),
+        }
+    }
+
+    /// The function called `name`.
+    ///
+    /// # Safety
+    /// `F` must be the type of a pointer to that function.
+    pub(super) unsafe fn function<F: Copy>(self, name: &str) -> Result<F, String> {
+        // SAFETY: the caller vouches for the type, and the library is never unloaded.
+        let found = unsafe { self.0.get::<F>(name) };
+        found.map(|function| *function).map_err(|_| format!("it has no function `{name}`"))
+    }
+
+    /// The file that the function called `name` was really loaded from; empty if that is unknown.
+    pub(super) fn file_of(self, name: &str) -> Result<PathBuf, String> {
+        // SAFETY: the pointer is only compared, never called.
+        let address = unsafe { self.function::<*const ()>(name) }?.addr();
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+        Ok(mapped_file(&maps, address).unwrap_or_default())
+    }
+}
+
+fn mapped_file(maps: &str, address: usize) -> Option<PathBuf> {
+    maps.lines().find_map(|line| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        range.contains(&address).then_some(line[line.find('/')?..].into())
+    })
+}
+
+/// Declares a struct of C functions, and a `load` that finds them all or names the missing one.
+macro_rules! functions {
+    ($table:ident { $($name:ident($($argument:ty),*) -> $result:ty;)* }) => {
+        #[allow(non_snake_case, clippy::type_complexity)]
+        struct $table {
+            $($name: unsafe extern "C" fn($($argument),*) -> $result,)*
+        }
+
+        impl $table {
+            fn load(library: $crate::device::library::Loaded) -> Result<Self, String> {
+                // SAFETY: each signature is the one in the vendor's header.
+                unsafe { Ok(Self { $($name: library.function(stringify!($name))?,)* }) }
+            }
+        }
+    };
+}
+pub(super) use functions;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_leads_to_its_file() {
+        let maps = "1000-2000 r-xp 0 08:01 7   /my libs/libcuda.so.1\n2000-3000 rw-p 0 00:00 0\n";
+        assert_eq!(mapped_file(maps, 0x1fff), Some("/my libs/libcuda.so.1".into()));
+        assert_eq!(mapped_file(maps, 0x2000), None);
+    }
+
+    #[test]
+    fn what_is_absent_is_an_error_that_names_it() {
+        assert!(Loaded::open("libabsent.so.1".as_ref()).unwrap_err().contains("libabsent.so.1"));
+        let maths = Loaded::open("libm.so.6".as_ref()).unwrap();
+        assert!(maths.file_of("cuInit").unwrap_err().contains("no function `cuInit`"));
+        assert!(maths.file_of("erf").unwrap().is_file());
+    }
+}
