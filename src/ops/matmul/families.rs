@@ -154,13 +154,13 @@ pub(super) const FAMILIES: &[Family] = &[
     quick(
         "integers",
         "Dense integers whose sums are exact, in every kind of shape and layout: each product counts once.",
-        [680, 680, 34],
+        [680, 1020, 34],
         |draw| one_call(draw, Frame::usual, &[values::integers]),
     ),
     quick(
         "full-width",
         "One product an element, a full-width value times a power of two: no input bit is lost.",
-        [340, 340, 18],
+        [340, 510, 18],
         |draw| {
             one_call(
                 draw,
@@ -199,13 +199,13 @@ pub(super) const FAMILIES: &[Family] = &[
     quick(
         "long-k",
         "Exact products with few outputs and a long K, which libraries split.",
-        [60, 60, 5],
+        [60, 100, 5],
         |draw| one_call(draw, Frame::deep, EXACT),
     ),
     quick(
         "tiles",
         "Exact products that span several tiles in every dimension.",
-        [32, 32, 4],
+        [40, 70, 4],
         |draw| one_call(draw, Frame::tiled, EXACT),
     ),
     quick("empty", "K, m, n or the batch is 0; an empty sum is zero.", [28, 28, 14], |draw| {
