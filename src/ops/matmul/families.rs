@@ -154,13 +154,13 @@ pub(super) const FAMILIES: &[Family] = &[
     quick(
         "integers",
         "Dense integers whose sums are exact, in every kind of shape and layout: each product counts once.",
-        [680, 1020, 34],
+        [680, 1020, 136],
         |draw| one_call(draw, Frame::usual, &[values::integers]),
     ),
     quick(
         "full-width",
         "One product an element, a full-width value times a power of two: no input bit is lost.",
-        [340, 510, 18],
+        [340, 510, 68],
         |draw| {
             one_call(
                 draw,
@@ -172,7 +172,7 @@ pub(super) const FAMILIES: &[Family] = &[
     quick(
         "cancelling",
         "Large partial sums that cancel to a small result: none is kept narrow.",
-        [170, 170, 10],
+        [170, 170, 34],
         |draw| one_call(draw, Frame::usual, &[values::cancelling]),
     ),
     Family {
@@ -180,32 +180,32 @@ pub(super) const FAMILIES: &[Family] = &[
         ..quick(
             "ties",
             "Sums at and beside the middle of two results: they are rounded once, to nearest even.",
-            [136, 136, 10],
+            [136, 136, 34],
             |draw| one_call(draw, Frame::usual, &[values::ties]),
         )
     },
     quick(
         "sparse",
         "Mostly zeros, with sums that are exact even where narrow partial sums are declared.",
-        [136, 136, 8],
+        [136, 136, 34],
         |draw| one_call(draw, Frame::usual, &[values::sparse]),
     ),
     quick(
         "edges",
         "Exact products in which m, n or k lies on or beside a likely tile or dispatch size.",
-        [510, 510, 27],
+        [510, 510, 150],
         |draw| one_call(draw, Frame::edge, &[values::integers]),
     ),
     quick(
         "long-k",
         "Exact products with few outputs and a long K, which libraries split.",
-        [60, 100, 5],
+        [60, 100, 20],
         |draw| one_call(draw, Frame::deep, EXACT),
     ),
     quick(
         "tiles",
         "Exact products that span several tiles in every dimension.",
-        [40, 70, 4],
+        [40, 70, 16],
         |draw| one_call(draw, Frame::tiled, EXACT),
     ),
     quick("empty", "K, m, n or the batch is 0; an empty sum is zero.", [28, 28, 14], |draw| {
@@ -214,7 +214,7 @@ pub(super) const FAMILIES: &[Family] = &[
     quick(
         "repeated",
         "One call twice, or around a near copy of itself: nothing is left over from an earlier call.",
-        [68, 68, 4],
+        [68, 68, 16],
         repeated,
     ),
     Family {
@@ -222,7 +222,7 @@ pub(super) const FAMILIES: &[Family] = &[
         ..quick(
             "switch-off",
             "The same operands with the TF32 switch on and then off again, when every bit must count.",
-            [68, 68, 6],
+            [68, 68, 18],
             switched_off,
         )
     },
@@ -232,26 +232,26 @@ pub(super) const FAMILIES: &[Family] = &[
         ..quick(
             "switch-scope",
             "Exact products with the TF32 switch on, which must reach f32 alone.",
-            [68, 68, 6],
+            [68, 68, 18],
             switched_on,
         )
     },
     quick(
         "signed-zeros",
         "Zeros of both signs, in the operands and around them.",
-        [34, 34, 4],
+        [34, 34, 16],
         |draw| one_call(draw, Frame::usual, &[special::signed_zeros]),
     ),
     quick(
         "subnormals",
         "Subnormal inputs whose products are normal: they count.",
-        [102, 102, 8],
+        [102, 102, 34],
         |draw| one_call(draw, Frame::usual, &[special::subnormals]),
     ),
     quick(
         "underflow",
         "Normal inputs whose results are subnormal: they are not flushed.",
-        [34, 34, 6],
+        [34, 34, 18],
         |draw| one_call(draw, Frame::usual, &[special::underflow]),
     ),
     Family {
@@ -259,38 +259,38 @@ pub(super) const FAMILIES: &[Family] = &[
         ..quick(
             "overflow",
             "Products and partial sums beyond the range of f16 that cancel, and results that round to infinity.",
-            [170, 170, 12],
+            [170, 170, 34],
             |draw| one_call(draw, Frame::usual, &[special::overflow]),
         )
     },
     quick(
         "infinities",
         "Infinities that meet numbers, zeros and each other, and that lie in the guard cells.",
-        [136, 136, 10],
+        [136, 136, 34],
         |draw| then_ordinary(draw, special::infinities),
     ),
     quick(
         "nans",
         "Quiet NaNs, which must reach their own row or column and no other, also from the guard cells.",
-        [136, 136, 10],
+        [136, 136, 34],
         |draw| then_ordinary(draw, special::nans),
     ),
     quick(
         "nan-payloads",
         "NaNs whose payload lies only in low bits, such as the 13 that TF32 drops.",
-        [34, 34, 6],
+        [34, 34, 18],
         |draw| one_call(draw, Frame::usual, &[special::low_nans]),
     ),
     quick(
         "random",
         "Full-width values of both signs, held to the bound; the source of the error metrics.",
-        [136, 136, 10],
+        [136, 136, 34],
         |draw| one_call(draw, Frame::usual, &[values::random]),
     ),
     quick(
         "positive",
         "Full-width positive values, held to the bound; their mean error shows a biased rounding.",
-        [68, 68, 6],
+        [68, 68, 18],
         |draw| one_call(draw, Frame::usual, &[values::positive]),
     ),
     full(

@@ -1,21 +1,232 @@
-//! Binds kernels/matmul.cu.
+//! Binds kernels/matmul.cu, and the vendor's GEMM beside it.
 
 use super::binding::{Binding, Target};
-use super::plan::Plan;
-use crate::call::{Call, Variant};
+use super::plan::{Fields, Plan, Pointer};
+use crate::call::{Call, Operation, Repeatability, Support, Variant};
+use crate::device::{Chip, Gemm, Kernel, Matrix};
+use crate::policy::matmul::Arithmetic;
+use crate::tensor::{DType, LayoutKind, Tensor};
+
+const MMA: &str = "mma";
+const TILED: &str = "tiled";
+const SPLIT_K: &str = "split-k";
+const CUBLAS: &str = "cublas";
+
+/// As in the kernel.
+const THREADS: usize = 64;
+const SIDE: usize = 32;
+const STEP: usize = 32;
+const PITCH: usize = STEP + 2;
+
+/// K is split into at most this many parts, and fewer if their sums would outnumber the second.
+const MOST_PARTS: usize = 16;
+const MOST_PARTIAL_SUMS: usize = 1 << 25;
+/// Elements whose parts one thread adds.
+const ELEMENTS_A_THREAD: usize = 8;
 
 pub(super) fn binding() -> Box<dyn Binding> {
-    Box::new(Matmul)
+    Box::new(Matmul::default())
 }
 
-struct Matmul;
+#[derive(Default)]
+struct Matmul {
+    /// Whether the last product was allowed TF32.
+    tf32: bool,
+}
 
-impl Binding for Matmul {
-    fn variants(&self, _target: &Target<'_>) -> Vec<Variant> {
-        Vec::new()
+/// An operand or the result, with a batch of 1 if it has none.
+#[derive(Clone, Copy)]
+struct View {
+    first: Pointer,
+    /// Of the batch, the rows and the columns.
+    extents: [usize; 3],
+    strides: [isize; 3],
+}
+
+impl View {
+    fn of(tensor: &Tensor, first: Pointer) -> Self {
+        let (mut extents, mut strides) = ([1; 3], [0; 3]);
+        let missing = 3 - tensor.shape().len();
+        extents[missing..].copy_from_slice(tensor.shape());
+        strides[missing..].copy_from_slice(&tensor.layout().strides);
+        Self { first, extents, strides }
     }
 
-    fn plan(&mut self, _call: &Call, _variant: &str, _plan: &mut Plan<'_>) -> Result<(), String> {
-        Err("the operation has no kernel".into())
+    fn transposed(mut self) -> Self {
+        self.extents.swap(1, 2);
+        self.strides.swap(1, 2);
+        self
+    }
+
+    /// Appends the kernel's `Operand` whose lines are the rows.
+    fn added_to(self, fields: Fields) -> Fields {
+        fields.with(self.first).with(self.extents[1]).with_all(self.strides)
+    }
+
+    /// The leading dimension, if this is a column-major matrix. An extent of 1 has any stride.
+    fn leading(self) -> Option<usize> {
+        let ([_, rows, columns], [_, down, across]) = (self.extents, self.strides);
+        let given = usize::try_from(across).ok().filter(|&leading| leading >= rows.max(1));
+        given.or((columns <= 1).then_some(rows.max(1))).filter(|_| rows <= 1 || down == 1)
+    }
+
+    /// The same matrices as BLAS takes them, if it can.
+    fn for_blas(self) -> Result<Matrix<Pointer>, String> {
+        let matrix = |transposed, leading| Matrix {
+            first: self.first,
+            transposed,
+            leading,
+            batch_stride: self.strides[0] as i64,
+        };
+        let plain = self.leading().map(|leading| matrix(false, leading));
+        plain
+            .or_else(|| Some(matrix(true, self.transposed().leading()?)))
+            .ok_or_else(|| "BLAS takes only matrices whose rows or columns are contiguous".into())
+    }
+}
+
+/// Whether the chip's matrix unit takes `dtype`; f32 goes there as TF32.
+fn has_unit(chip: &Chip, dtype: DType) -> bool {
+    let input = dtype.format().map(|format| Arithmetic::new(format, true).inputs);
+    input.is_some_and(|input| chip.matrix_instruction(input).is_some())
+}
+
+/// BLAS is column-major, so it is asked for the transposed result: bᵀ times aᵀ.
+fn vendor_product([a, b, c]: [View; 3], dtype: DType, tf32: bool) -> Result<Gemm<Pointer>, String> {
+    let [batch, rows, columns] = c.extents;
+    Ok(Gemm {
+        dtype,
+        m: columns,
+        n: rows,
+        k: a.extents[2],
+        batch,
+        a: b.transposed().for_blas()?,
+        b: a.transposed().for_blas()?,
+        c: c.transposed().for_blas()?,
+        beta: 0.0,
+        tf32,
+        narrow_reduction: false,
+    })
+}
+
+fn own_product([a, b, c]: [View; 3], dtype: DType, tf32: bool, variant: &str, plan: &mut Plan<'_>) {
+    let ([batch, rows, columns], depth) = (c.extents, a.extents[2]);
+    let elements = batch * rows * columns;
+    let parts = match variant {
+        SPLIT_K => (depth / STEP).min(MOST_PARTIAL_SUMS / elements.max(1)).clamp(2, MOST_PARTS),
+        _ => 1,
+    };
+    let sum_bytes = dtype.size().max(DType::F32.size());
+    let fields = b
+        .transposed()
+        .added_to(a.added_to(Fields::default()))
+        .with(c.first)
+        .with((parts > 1).then(|| plan.scratch(parts * elements * sum_bytes)))
+        .with_all([elements, depth, parts, depth.div_ceil(parts)])
+        .with(tf32);
+    let kernel = |name: &str, shared_bytes: usize| Kernel {
+        entry: format!("{name}_{dtype}"),
+        threads: THREADS as u32,
+        shared_bytes: shared_bytes as u32,
+    };
+    let sums = if variant != TILED && has_unit(plan.chip(), dtype) { MMA } else { TILED };
+    let tiles = batch * rows.div_ceil(SIDE) * columns.div_ceil(SIDE);
+    plan.launch(kernel(sums, 2 * SIDE * PITCH * dtype.size()), tiles * parts, fields.clone());
+    if parts > 1 {
+        plan.launch(kernel("add_parts", 0), elements.div_ceil(THREADS * ELEMENTS_A_THREAD), fields);
+    }
+}
+
+impl Binding for Matmul {
+    fn variants(&self, target: &Target<'_>) -> Vec<Variant> {
+        let own =
+            |dtypes| Support { repeatability: Repeatability::Promised, ..target.support(dtypes) };
+        let mut mma = own(&[DType::F16, DType::Bf16, DType::F32]);
+        for &dtype in mma.dtypes.iter().filter(|&&dtype| !has_unit(target.chip, dtype)) {
+            let reason = format!(
+                "our kernel has no matrix instruction for {dtype} on {}",
+                target.chip.architecture
+            );
+            mma.unavailable.insert(dtype, reason);
+        }
+        let mut vendor = target.support(DType::FLOATS);
+        vendor.layouts.retain(|kind| {
+            !matches!(kind, LayoutKind::Stepped | LayoutKind::Reversed | LayoutKind::Broadcast)
+        });
+        if let Err(reason) = &target.blas {
+            vendor.unavailable =
+                vendor.dtypes.iter().map(|&dtype| (dtype, reason.clone())).collect();
+        }
+        [
+            (MMA, mma),
+            (TILED, own(&[DType::F32, DType::F64])),
+            (SPLIT_K, own(DType::FLOATS)),
+            (CUBLAS, vendor),
+        ]
+        .map(|(name, support)| Variant { operation: Operation::Matmul, name: name.into(), support })
+        .into()
+    }
+
+    fn uses_blas(&self, variant: &str) -> bool {
+        variant == CUBLAS
+    }
+
+    fn plan(&mut self, call: &Call, variant: &str, plan: &mut Plan<'_>) -> Result<(), String> {
+        let Call::Matmul { a, b } = call else { return Err("the call is no product".into()) };
+        self.tf32 = plan.tf32().allowed() || self.tf32 && plan.planted("tf32-stays-on");
+        let dtype = a.dtype();
+        let (a, b) = (View::of(a, plan.operand("a")), View::of(b, plan.operand("b")));
+        let ([batch, rows, _], [_, _, columns]) = (a.extents, b.extents);
+        let c = View {
+            first: plan.result(dtype, &call.result_shape().unwrap_or_default()),
+            extents: [batch, rows, columns],
+            strides: [rows * columns, columns.max(1), 1].map(|stride| stride as isize),
+        };
+        match variant {
+            CUBLAS => plan.gemm(vendor_product([a, b, c], dtype, self.tf32)?),
+            _ => own_product([a, b, c], dtype, self.tf32, variant, plan),
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::call::Pace;
+    use crate::check::Profile;
+
+    /// The cell that BLAS reads for one element of `op(matrix)`, counted from the first.
+    fn blas_cell(matrix: Matrix<Pointer>, [batch, row, column]: [usize; 3]) -> isize {
+        let (fast, slow) = if matrix.transposed { (column, row) } else { (row, column) };
+        batch as isize * matrix.batch_stride as isize + (slow * matrix.leading + fast) as isize
+    }
+
+    #[test]
+    fn blas_is_told_where_each_element_of_a_declared_layout_lies() {
+        let target = Target { chip: &Chip::nvidia(90), pace: Pace::Simulated, blas: Ok(()) };
+        let mut variants = Matmul::default().variants(&target);
+        variants.retain(|variant| variant.name == CUBLAS);
+        let (checks, mut flags) = (crate::ops::checks(&variants, Profile::Quick), Vec::new());
+        let steps = checks
+            .iter()
+            .step_by(3)
+            .flat_map(|check| (0..20).flat_map(|index| check.case(0, index).steps));
+        for step in steps {
+            for (_, tensor) in step.call.operands() {
+                let view = View::of(tensor, Pointer { buffer: 0, bytes: 0 });
+                let Ok(matrix) = view.for_blas() else {
+                    assert_eq!(view.strides[0], 1, "only a batch that varies fastest is declined");
+                    continue;
+                };
+                assert!(matrix.leading >= view.extents[1 + usize::from(matrix.transposed)].max(1));
+                for axis in (0..3).filter(|&axis| view.extents[axis] > 1) {
+                    let index = std::array::from_fn(|other| usize::from(other == axis));
+                    assert_eq!(blas_cell(matrix, index), view.strides[axis]);
+                }
+                flags.push(matrix.transposed);
+            }
+        }
+        assert!(flags.contains(&true) && flags.contains(&false));
     }
 }
