@@ -109,6 +109,11 @@ pub trait Subject {
     /// No step reads another's tensors, so only switches and seeds make their order matter.
     fn run(&mut self, steps: &[Step], placement: Placement) -> Result<Vec<Outcome>, SubjectError>;
 
+    /// How much of the last `run` was spent on the device, if the subject can tell.
+    fn device_time(&self) -> Option<std::time::Duration> {
+        None
+    }
+
     /// Files that show the failure of `case` without ulpwise. Its steps are as for `run`.
     fn attachments(&mut self, _case: &Case, _failure: &Failure) -> Vec<Attachment> {
         Vec::new()

@@ -105,6 +105,19 @@ fn logical_bytes(tensor: &Tensor) -> Vec<u8> {
     tensor.map_bits(u64::to_le_bytes).into_flattened()
 }
 
+/// Where the wall-clock time of a check's batches went, in seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Phases {
+    /// Generating, as far as it did not overlap the rest.
+    pub generate: f64,
+    /// In the subject but not on its device: packing, copying both ways, unpacking.
+    pub copy: f64,
+    /// On the device. For a subject that cannot tell, all of its time.
+    pub device: f64,
+    /// Judging and hashing.
+    pub judge: f64,
+}
+
 /// Counts, traits, metrics and digests of the cases so far.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
@@ -124,6 +137,8 @@ pub struct Tally {
     pub metrics: BTreeMap<String, MetricSummary>,
     /// Of all the cases, in order.
     pub digest: Digest,
+    /// Where the time went.
+    pub phases: Phases,
 }
 
 impl Tally {

@@ -3,6 +3,7 @@
 mod argmax;
 mod atomics;
 pub mod compare;
+mod everyday;
 mod expm;
 mod judge;
 mod matmul;
@@ -47,6 +48,7 @@ pub fn checks(variants: &[Variant], profile: Profile) -> Vec<Check> {
     let mut checks = Vec::new();
     for &operation in Operation::ALL {
         let families = contract(operation).families.iter().copied().flatten();
+        let families = families.chain(everyday::FAMILIES);
         for family in families.filter(|family| family.operations.contains(&operation)) {
             for &mode in family.modes {
                 let takers = variants.iter().filter(|variant| {

@@ -18,6 +18,7 @@ use std::ops::Range;
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::mpsc;
+use std::time::Instant;
 
 /// Opens the subject that the options name.
 pub type Opener<'a> = &'a dyn Fn(&SubjectOptions) -> Result<Box<dyn Subject>, SubjectError>;
@@ -196,14 +197,24 @@ impl Worker<'_> {
         let mut progress =
             Progress { tally: stint.tally, failed: None, reached: stint.cases.start };
         let batches = batches(stint.cases, &stint.singly, batch_size(check));
+        let mut clock = Instant::now();
+        let mut lap = || std::mem::replace(&mut clock, Instant::now()).elapsed().as_secs_f64();
         let mut next = generate(batches.first());
         for (number, batch) in batches.iter().enumerate() {
-            let cases = std::mem::take(&mut next);
+            let (cases, phases) = (std::mem::take(&mut next), &mut progress.tally.phases);
             let judged = rayon::in_place_scope(|scope| {
                 scope.spawn(|_| next = generate(batches.get(number + 1)));
+                phases.generate += lap();
                 let run = || run_batch(subject.as_mut(), &cases, Placement::Shared);
                 let outcomes = replies.announcing(batch.clone(), run)?;
-                Ok(judge_batch(cases, outcomes, policy))
+                let inside = lap();
+                let device =
+                    subject.device_time().map_or(inside, |time| time.as_secs_f64().min(inside));
+                phases.device += device;
+                phases.copy += inside - device;
+                let judged = judge_batch(cases, outcomes, policy);
+                phases.judge += lap();
+                Ok(judged)
             })?;
             progress.reached = batch.end;
             for (index, (judgement, digest)) in batch.clone().zip(judged) {

@@ -1,0 +1,152 @@
+"""Cases a second of ulpwise and of the usual way, on one machine in one go. Prints Markdown.
+
+python3 bench/side_by_side.py target/release/ulpwise
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import usual_way
+
+# Each operation's `everyday` check, and the native variant that is nearest to PyTorch's kernel.
+CHECKS = {
+    "argmax": ("argmax/everyday/f32/", "looped"),
+    "atomics": ("atomics/everyday/f16/", "packed"),
+    "matmul": ("matmul/everyday/tf32/", "mma"),
+    "expm": ("expm/everyday/f32/", "batched"),
+}
+LARGE_CHECK = "matmul/order-4096/tf32/"
+PHASES = ("generate", "copy", "device", "judge")
+
+
+@dataclass
+class Run:
+    """One `ulpwise run` of one check."""
+
+    check: dict[str, Any]
+    start_up: float
+    peak_megabytes: float
+
+    @property
+    def rate(self) -> float:
+        return float(self.check["cases"] / self.check["seconds"])
+
+
+def run(options: argparse.Namespace, check: str, *flags: str) -> Run:
+    with tempfile.TemporaryDirectory() as out:
+        # The star makes the id a glob, which unlike a prefix matches no longer variant name.
+        command = [options.ulpwise, "run", f"*{check}", "--on", options.on, "--out", out, *flags]
+        child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        if status != 0:
+            sys.exit(f"{' '.join(command)} did not pass")
+        report = json.loads(Path(out, "report.json").read_text())
+    (record,) = report["checks"]
+    return Run(record, report["seconds"] - record["seconds"], usage.ru_maxrss / 1024)
+
+
+def spread(values: list[float], form: str = ",.0f") -> str:
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def ratio(ours: list[float], theirs: list[float]) -> str:
+    return f"{statistics.median(ours) / statistics.median(theirs):.1f}"
+
+
+def table(*rows: list[str]) -> None:
+    for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
+        print("|", " | ".join(row), "|")
+    print(flush=True)
+
+
+def warmed(measure: Callable[[], float], repeats: int) -> list[float]:
+    """The first call loads the library's kernels, and does not count."""
+    return [measure() for _ in range(repeats + 1)][1:]
+
+
+def soaks(options: argparse.Namespace, check: str, *flags: str) -> list[Run]:
+    budget = ("--for", str(options.seconds))
+    seeds = range(options.repeats)
+    return [run(options, check, "--seed", str(seed), *budget, *flags) for seed in seeds]
+
+
+def native(options: argparse.Namespace) -> None:
+    rates = [["Cases a second", "Plain loop", "ulpwise", "Times"]]
+    shares = [["Share of our time", *PHASES, "Start-up, s"]]
+    for operation, (check, variant) in CHECKS.items():
+        loop = partial(usual_way.plain_loop, operation, options.peer_on, options.seconds / 2)
+        theirs, runs = warmed(loop, options.repeats), soaks(options, check + variant)
+        ours = [run.rate for run in runs]
+        rates.append([operation, spread(theirs), spread(ours), ratio(ours, theirs)])
+        total = sum(run.check["seconds"] for run in runs)
+        spent = [sum(run.check["phases"][phase] for run in runs) / total for phase in PHASES]
+        start_up = spread([run.start_up for run in runs], ".2f")
+        shares.append([operation, *(f"{share:.0%}" for share in spent), start_up])
+    table(*rates)
+    table(*shares)
+
+
+def torch_subject(options: argparse.Namespace) -> None:
+    rates = [["Cases a second", "Hypothesis", "`--subject torch`", "Times", "Start-up, s"]]
+    flags = ("--subject", "torch", "--python", sys.executable)
+    for operation, (check, _) in CHECKS.items():
+        hypothesis = partial(usual_way.under_hypothesis, operation, options.peer_on, 200)
+        theirs = warmed(hypothesis, options.repeats)
+        runs = soaks(options, check + "default", *flags)
+        ours, start_up = [run.rate for run in runs], spread([run.start_up for run in runs], ".1f")
+        rates.append([operation, spread(theirs), spread(ours), ratio(ours, theirs), start_up])
+    table(*rates)
+
+
+def large(options: argparse.Namespace) -> None:
+    theirs = warmed(partial(usual_way.large_product, 4096, options.peer_on), options.repeats)
+    runs = soaks(options, LARGE_CHECK + "cublas", "--profile", "full")
+    ours = [1 / run.rate for run in runs]
+    table(
+        ["Seconds a check", "Plain loop", "ulpwise", "Times"],
+        ["4096³ in TF32", spread(theirs, ".3f"), spread(ours, ".3f"), ratio(theirs, ours)],
+    )
+
+
+def scaling(options: argparse.Namespace) -> None:
+    check = "".join(CHECKS["matmul"])
+    runs = [run(options, check, "--for", str(options.seconds * times)) for times in (1, 10)]
+    rows = [
+        [f"{run.check['cases']:,}", f"{run.check['seconds']:.2f}", f"{run.peak_megabytes:.0f}"]
+        for run in runs
+    ]
+    table(["matmul cases", "Seconds", "Peak memory, MB"], *rows)
+
+
+PARTS = {"native": native, "torch": torch_subject, "large": large, "scaling": scaling}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ulpwise", help="a release build")
+    parser.add_argument("--on", default="cuda", help="the device, as ulpwise names it")
+    parser.add_argument("--peer-on", default="cuda", help="the device, as PyTorch names it")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=1.0, help="of one measurement")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    options = parser.parse_args()
+    cores = len(os.sched_getaffinity(0))
+    print(f"{cores} cores; median (lowest to highest) of {options.repeats}\n")
+    for part in options.parts:
+        PARTS[part](options)
+
+
+if __name__ == "__main__":
+    main()

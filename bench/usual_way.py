@@ -1,0 +1,97 @@
+"""The usual way to test a GPU operation: PyTorch calls and assert_close against the CPU.
+
+The cases are those of ulpwise's `everyday` checks. Tolerances are as loose as they must be for
+right results to pass.
+"""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable
+
+import torch
+from hypothesis import HealthCheck, Phase, given, settings, strategies
+from torch.testing import assert_close
+
+LARGEST_EXTENT = 64
+Test = Callable[[int, int, str], None]
+
+
+def spread(*shape: int) -> torch.Tensor:
+    return torch.empty(shape).uniform_(-1, 1)
+
+
+def argmax(m: int, n: int, device: str) -> None:
+    x = torch.randint(8, (m, n), dtype=torch.float32)
+    assert_close(x.to(device).argmax(0).cpu(), x.argmax(0))
+
+
+def atomics(m: int, n: int, device: str) -> None:
+    index, values = torch.randint(m, (m * n,)), spread(m * n).half()
+    got = torch.zeros(m, dtype=torch.float16, device=device)
+    got.index_add_(0, index.to(device), values.to(device))
+    exact = torch.zeros(m, dtype=torch.float64).index_add_(0, index, values.double())
+    assert_close(got.cpu().double(), exact, rtol=0.01, atol=0.1)
+
+
+def product(m: int, n: int, device: str) -> None:
+    a, b = spread(m, n), spread(n, m)
+    got = a.to(device) @ b.to(device)
+    assert_close(got.cpu().double(), a.double() @ b.double(), rtol=0.01, atol=0.005 * n**0.5)
+
+
+def expm(m: int, n: int, device: str) -> None:
+    a = spread(m // 4 + 1, m // 4 + 1)
+    got = torch.linalg.matrix_exp(a.to(device))
+    assert_close(got.cpu().double(), torch.linalg.matrix_exp(a.double()), rtol=1e-3, atol=1e-3)
+
+
+TESTS: dict[str, Test] = {"argmax": argmax, "atomics": atomics, "matmul": product, "expm": expm}
+
+
+def allow_tf32(operation: str) -> None:
+    torch.backends.cuda.matmul.allow_tf32 = operation == "matmul"
+
+
+def plain_loop(operation: str, device: str, seconds: float) -> float:
+    """Cases a second."""
+    allow_tf32(operation)
+    start, cases = time.perf_counter(), 0
+    while time.perf_counter() - start < seconds:
+        m, n = random.randint(1, LARGEST_EXTENT), random.randint(1, LARGEST_EXTENT)
+        TESTS[operation](m, n, device)
+        cases += 1
+    return cases / (time.perf_counter() - start)
+
+
+def under_hypothesis(operation: str, device: str, examples: int) -> float:
+    """Cases a second."""
+    allow_tf32(operation)
+    extents, cases = strategies.integers(1, LARGEST_EXTENT), 0
+
+    @settings(
+        max_examples=examples,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(extents, extents, strategies.integers(0, 2**32))
+    def test(m: int, n: int, seed: int) -> None:
+        nonlocal cases
+        cases += 1
+        torch.default_generator.manual_seed(seed)
+        TESTS[operation](m, n, device)
+
+    start = time.perf_counter()
+    test()
+    return cases / (time.perf_counter() - start)
+
+
+def large_product(order: int, device: str) -> float:
+    """Seconds for one TF32 product and its check."""
+    allow_tf32("matmul")
+    start = time.perf_counter()
+    product(order, order, device)
+    return time.perf_counter() - start

@@ -1,0 +1,125 @@
+//! The cases that a hand-written test draws: plain layouts and values, every extent from 1 to 64
+//! as likely as any other. They cover small shapes densely, and bench/ runs the same ones both ways.
+
+use crate::call::{Call, Extreme, Mode, Operation, Support};
+use crate::check::{Counts, Draw, Family, Profile};
+use crate::tensor::{DType, LayoutKind, Tensor};
+use rand::{Rng, RngExt};
+
+const LARGEST_EXTENT: usize = 64;
+
+const fn family(
+    operations: &'static [Operation],
+    modes: &'static [Mode],
+    about: &'static str,
+    generate: fn(&mut Draw<'_>) -> Vec<Call>,
+) -> Family {
+    let cases = Counts { batched: 4096, per_call: 256, simulated: 4 };
+    Family {
+        name: "everyday",
+        about,
+        operations,
+        modes,
+        profile: Profile::Quick,
+        cases,
+        needs,
+        generate,
+    }
+}
+
+pub(super) const FAMILIES: &[Family] = &[
+    family(&[Operation::Argmax], &[Mode::F32], "An m by n matrix of 0 to 7, along axis 0.", argmax),
+    family(
+        &[Operation::Atomics],
+        &[Mode::F16],
+        "m·n values from -1 to 1, added to m cells.",
+        index_add,
+    ),
+    family(
+        &[Operation::Matmul],
+        &[Mode::TF32],
+        "m by n times n by m, with values from -1 to 1.",
+        matmul,
+    ),
+    family(
+        &[Operation::Expm],
+        &[Mode::F32],
+        "A matrix of order 1 to 17, with values from -1 to 1.",
+        matrix_exp,
+    ),
+];
+
+fn needs(support: &Support, _: Mode) -> Result<(), String> {
+    let row_major = [LayoutKind::RowMajor, LayoutKind::Permuted]
+        .iter()
+        .any(|kind| support.layouts.contains(kind));
+    if support.shapes.is_some() {
+        Err("these cases have thousands of shapes, and the subject compiles for each".into())
+    } else if !row_major {
+        Err("the subject does not declare row-major operands".into())
+    } else {
+        Ok(())
+    }
+}
+
+fn extent(draw: &mut Draw<'_>) -> usize {
+    let extent = draw.rng.random_range(1..=LARGEST_EXTENT);
+    draw.fit(extent)
+}
+
+/// A row-major tensor whose elements `element` makes from 32 random bits each.
+fn filled(
+    draw: &mut Draw<'_>,
+    dtype: DType,
+    shape: &[usize],
+    element: impl Fn(u32) -> u64,
+) -> Tensor {
+    let bits: Vec<u64> =
+        (0..shape.iter().product()).map(|_: usize| element(draw.rng.next_u32())).collect();
+    Tensor::from_bits(dtype, shape, &bits)
+}
+
+/// A value from -1 to 1 that is neither zero nor subnormal in any dtype.
+fn spread(random: u32) -> f32 {
+    let value = random as i32 as f32 / i32::MAX as f32;
+    value.abs().max(1.0 / 1024.0).copysign(value)
+}
+
+fn single(value: f32) -> u64 {
+    value.to_bits().into()
+}
+
+fn argmax(draw: &mut Draw<'_>) -> Vec<Call> {
+    let shape = [extent(draw), extent(draw)];
+    let x = filled(draw, DType::F32, &shape, |random| single((random % 8) as f32));
+    let blockings = &draw.support.blockings;
+    let blocking = blockings.get(draw.index % blockings.len().max(1)).copied();
+    vec![Call::ArgExtreme { extreme: Extreme::Max, x, axis: Some(0), blocking }]
+}
+
+fn index_add(draw: &mut Draw<'_>) -> Vec<Call> {
+    let cells = extent(draw);
+    let adds = cells * extent(draw);
+    let adds = draw.fit(adds);
+    // Multiples of 2^-14, so that no sum is subnormal.
+    let half = |random| DType::F16.encode(f64::from((spread(random) * 16384.0) as i32) / 16384.0);
+    let dst = filled(draw, DType::F16, &[cells], |_| 0);
+    let index =
+        filled(draw, DType::I64, &[adds], |random| (u64::from(random) * cells as u64) >> 32);
+    vec![Call::IndexAdd { dst, index, values: filled(draw, DType::F16, &[adds], half) }]
+}
+
+fn matmul(draw: &mut Draw<'_>) -> Vec<Call> {
+    let (m, n) = (extent(draw), extent(draw));
+    let [a, b] = [[m, n], [n, m]]
+        .map(|shape| filled(draw, DType::F32, &shape, |random| single(spread(random))));
+    vec![Call::Matmul { a, b }]
+}
+
+fn matrix_exp(draw: &mut Draw<'_>) -> Vec<Call> {
+    let order = extent(draw) / 4 + 1;
+    let order = draw.fit(order);
+    vec![Call::MatrixExp {
+        a: filled(draw, DType::F32, &[order, order], |random| single(spread(random))),
+    }]
+}
