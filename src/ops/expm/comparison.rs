@@ -116,8 +116,13 @@ impl<'a> Comparison<'a> {
         Some(error / (unit * self.norm)).filter(|units| unit <= 1.0 && units.is_finite())
     }
 
+    /// The error as a multiple of its bound at the best lower bound on κ.
+    pub fn share(&self) -> f64 {
+        self.share_of_bound(self.least_condition)
+    }
+
     fn is_inside(&self) -> bool {
-        self.share_of_bound(self.least_condition) <= 1.0
+        self.share() <= 1.0
     }
 
     fn is_binding(&self, condition: f64) -> bool {
@@ -133,7 +138,7 @@ impl<'a> Comparison<'a> {
         if self.ln_norm > self.tolerance.format.max_finite().ln() {
             return Standing::Open(OVERFLOW);
         }
-        if self.share_of_bound(self.least_condition) > NOTABLE_SHARE
+        if self.share() > NOTABLE_SHARE
             && let Some(standing) = self.narrow_condition()
         {
             return standing;

@@ -35,7 +35,7 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     let unit_roundoff = if in_tf32 { Format::TF32 } else { format }.unit_roundoff();
     let tolerance = Tolerance { format, unit_roundoff, order: a.shape()[a.shape().len() - 1] };
     let limited = seen.allowed.has(Behaviour::LimitedSquarings);
-    let (mut verdict, mut worst) = (None, f64::NAN);
+    let (mut verdict, mut worst) = (None, Worst::default());
     for (number, (a, got)) in matrices(a).iter().zip(&matrices(result)).enumerate() {
         let member = Member { a, got, tolerance, result, first: number * a.entries.len() };
         let own = if a.has_nan() {
@@ -52,8 +52,25 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
             break;
         }
     }
-    notes.metric("error-in-kappa-u", worst, tolerance.order);
+    for (name, value) in [("error-in-kappa-u", worst.units), ("share-of-bound", worst.share)] {
+        value.into_iter().for_each(|value| notes.metric(name, value, tolerance.order));
+    }
     verdict.unwrap_or(Verdict::Pass)
+}
+
+/// The largest errors among the matrices of a call.
+#[derive(Default)]
+struct Worst {
+    /// In units of max(1, κ)·u.
+    units: Option<f64>,
+    /// As a share of the bound, where that decided.
+    share: Option<f64>,
+}
+
+fn raise(largest: &mut Option<f64>, value: Option<f64>) {
+    if value > *largest {
+        *largest = value;
+    }
 }
 
 /// One matrix of a call.
@@ -78,8 +95,7 @@ impl Member<'_> {
         self.placed(failure, &[position], "a NaN".into()).witness(witness).into()
     }
 
-    /// Also raises `worst` to this matrix's error in units of max(1, κ)·u.
-    fn judge_numbers(&self, worst: &mut f64) -> Verdict {
+    fn judge_numbers(&self, worst: &mut Worst) -> Verdict {
         let Some(mut comparison) = Comparison::new(self.a, self.got, self.tolerance) else {
             let reason = "the matrix is too large, in order or in norm, for a reference";
             // ‖exp(A)‖_F is at least its spectral radius, which is at least the mean by the determinant.
@@ -89,7 +105,11 @@ impl Member<'_> {
                 .unwrap_or(Verdict::Inconclusive(reason.into()));
         };
         let standing = comparison.standing();
-        *worst = comparison.error_in_units().map_or(*worst, |units| units.max(*worst));
+        raise(&mut worst.units, comparison.error_in_units());
+        raise(
+            &mut worst.share,
+            (!matches!(standing, Standing::Open(_))).then(|| comparison.share()),
+        );
         let growth = || self.judge_growth(comparison.ln_norm);
         match standing {
             Standing::Outside(condition) => self.outside_bound(&comparison, condition).into(),
