@@ -22,6 +22,8 @@ const GENERAL: &[Kind] =
     &[ROTATION, HYPERBOLIC, DENSE, SYMMETRIC, SKEW, DIAGONAL, TRIANGULAR, NILPOTENT];
 pub(super) const KNOWN: &[Kind] = &[CIRCULANT, BLOCKS];
 
+const BATCHES: Counts = Counts { batched: 200, per_call: 100, simulated: 50 };
+
 /// A quick family in f32 and f64 with `per_call` cases for a library.
 pub(super) const fn family(
     name: &'static str,
@@ -35,7 +37,7 @@ pub(super) const fn family(
         operations: &[Operation::Expm],
         modes: &[Mode::F32, Mode::F64],
         profile: Profile::Quick,
-        cases: Counts { batched: 2 * per_call, per_call, simulated: per_call.div_ceil(4) },
+        cases: Counts { batched: 2 * per_call, per_call, simulated: per_call.div_ceil(3) * 2 },
         needs: takes_matrices,
         generate,
     }
@@ -170,11 +172,26 @@ pub(super) const FAMILIES: &[Family] = &[
     ),
     Family {
         needs: takes_batches,
-        cases: Counts { batched: 300, per_call: 160, simulated: 32 },
-        ..family("batch", 0, "Batches of up to 1,025 matrices of mixed kinds and norms.", batch)
+        cases: BATCHES,
+        ..family(
+            "batch",
+            0,
+            "Batches of up to 1,025 matrices of mixed kinds: shows batch tails.",
+            |draw| call(long_batch(draw).swept(draw, GENERAL, [1e-3, MILD[1]])),
+        )
     },
     Family {
-        cases: Counts { batched: 200, per_call: 200, simulated: 40 },
+        needs: takes_batches,
+        cases: BATCHES,
+        ..family(
+            "mixed-norms",
+            0,
+            "Batches with norms from 1e-6 to 1e5: shows scaling that is shared.",
+            |draw| call(long_batch(draw).swept(draw, GENERAL, [1e-6, 1e5])),
+        )
+    },
+    Family {
+        cases: Counts { batched: 200, per_call: 200, simulated: 108 },
         ..family(
             "orders",
             0,
@@ -192,7 +209,25 @@ pub(super) const FAMILIES: &[Family] = &[
     family("subnormals", 60, "Subnormal entries, alone and among ordinary ones.", subnormals),
     Family {
         modes: Mode::FLOATS,
-        ..family("nan", 120, "A NaN in one matrix must reach its result and no other.", nan)
+        ..family("nan", 120, "A NaN in one matrix must reach its result and no other.", |draw| {
+            let frame = Frame::small(draw, Overlap::Forbidden);
+            with_nan(draw, &frame, GENERAL, MILD)
+        })
+    },
+    Family {
+        needs: takes_batches,
+        ..family(
+            "nan-scaling",
+            30,
+            "A NaN in one matrix must not upset the scaling of the others.",
+            |draw| {
+                let frame = Frame::compiled(draw).unwrap_or_else(|| {
+                    let (count, order) = (draw.extent(8) + 1, draw.extent(5));
+                    Frame::fitted(draw, Some(count.min(9)), order, Overlap::Forbidden)
+                });
+                with_nan(draw, &frame, &[ROTATION, SKEW], [4.0, 256.0])
+            },
+        )
     },
     Family {
         modes: &[Mode::F16, Mode::BF16],
@@ -250,16 +285,15 @@ fn empty(draw: &mut Draw<'_>) -> Vec<Call> {
     ))
 }
 
-fn batch(draw: &mut Draw<'_>) -> Vec<Call> {
-    let frame = Frame::compiled(draw).unwrap_or_else(|| {
+fn long_batch(draw: &mut Draw<'_>) -> Frame {
+    Frame::compiled(draw).unwrap_or_else(|| {
         let longest = if draw.support.pace == Pace::Simulated { 130 } else { 1025 };
         let count = draw.leading_extent(longest).max(2);
         // The longer the batch, the smaller its matrices.
         let order = draw.extent((600 / count).isqrt().clamp(2, MOST_GENERAL_ORDER));
         let count = count.min(20_000 / order.pow(2)).max(2);
         Frame::fitted(draw, Some(count), order, Overlap::Forbidden)
-    });
-    call(frame.swept(draw, GENERAL, [1e-6, 1e5]))
+    })
 }
 
 fn orders(draw: &mut Draw<'_>) -> Vec<Call> {
@@ -325,12 +359,9 @@ fn subnormals(draw: &mut Draw<'_>) -> Vec<Call> {
     })
 }
 
-fn nan(draw: &mut Draw<'_>) -> Vec<Call> {
-    /// From this case on the other matrices of a batch need scaling, which a NaN norm can upset.
-    const FIRST_SCALED: usize = 24;
-    let (frame, format) = (Frame::small(draw, Overlap::Forbidden), format(draw));
-    let band = if draw.index < FIRST_SCALED { MILD } else { [MILD[0], 64.0] };
-    let mut bits = frame.swept_bits(draw, GENERAL, band);
+/// One NaN of any sign and payload, anywhere, and NaNs as guards.
+fn with_nan(draw: &mut Draw<'_>, frame: &Frame, kinds: &[Kind], band: Band) -> Vec<Call> {
+    let (mut bits, format) = (frame.swept_bits(draw, kinds, band), format(draw));
     if draw.rng.random_bool(0.1) {
         bits.fill(0);
     }

@@ -126,10 +126,11 @@ impl Member<'_> {
         let bound = comparison.bound(condition);
         let failure = if self.is_finite() {
             let message = format!(
-                "the error must be at most C·max(1, κ)·u = {:.2e} of the exact result, in the \
-                 Frobenius norm, and is {:.3e} times that (κ ≤ {condition:.3e})",
-                condition * self.tolerance.relative(),
-                comparison.share_of_bound(condition),
+                "the error must be at most C·max(1, κ)·u = {} of the exact result, in the \
+                 Frobenius norm, and is {} times that (κ ≤ {})",
+                figure(condition * self.tolerance.relative()),
+                figure(comparison.share_of_bound(condition)),
+                figure(condition),
             );
             Failure::new("outside-bound", message)
         } else {
@@ -155,8 +156,10 @@ impl Member<'_> {
             let norm = (self.got.norm() > limit).then(|| spectral_norm_at_least(self.got));
             let norm = norm.filter(|&norm| norm > limit * JUDGING_MARGIN)?;
             let message = format!(
-                "the result's 2-norm must be at most {limit:.3e}, twice what the input's \
-                 logarithmic norm allows, and is {norm:.3e} or more"
+                "the result's 2-norm must be at most {}, twice what the input's \
+                 logarithmic norm allows, and is {} or more",
+                figure(limit),
+                figure(norm)
             );
             Failure::new("too-large", message)
         } else {
@@ -165,7 +168,7 @@ impl Member<'_> {
         let sizes = self.got.map(|entry| if entry.is_nan() { f64::INFINITY } else { entry.abs() });
         let (wrong, proven) = largest_errors(&sizes.entries, limit);
         let mut failure =
-            self.placed(failure, &wrong, format!("a magnitude of at most {limit:.3e}"));
+            self.placed(failure, &wrong, format!("a magnitude of at most {}", figure(limit)));
         // No row is longer than the 2-norm, but elements of several rows together may be.
         let in_one_row =
             wrong[..proven].iter().all(|at| at / self.a.order == wrong[0] / self.a.order);
@@ -206,6 +209,11 @@ impl Member<'_> {
             }),
         }
     }
+}
+
+/// About three digits of `value`.
+fn figure(value: f64) -> String {
+    if (1.0..1e3).contains(&value) { format!("{value:.2}") } else { format!("{value:.2e}") }
 }
 
 fn not_finite() -> Failure {

@@ -269,7 +269,28 @@ fn a_batch_that_shares_its_squarings_is_caught() {
         let largest = call.operands()[0].1.values().into_iter().fold(0.0, f64::max);
         answer(call, |a, format| series(a, format, 18, halvings(largest.max(a.one_norm()), 1.0)))
     };
+    assert_eq!(rules("mixed-norms", &Policy::default(), subject), ["outside-bound"]);
+}
+
+#[test]
+fn a_dropped_batch_tail_is_caught() {
+    let subject = |call: &Call, _| {
+        let mut number = 0;
+        answer(call, |a, format| {
+            number += 1;
+            off_if(number > 128, a, format)
+        })
+    };
     assert_eq!(rules("batch", &Policy::default(), subject), ["outside-bound"]);
+}
+
+#[test]
+fn a_nan_that_upsets_the_scaling_of_its_batch_is_caught() {
+    let subject = |call: &Call, _| {
+        let has_nan = call.operands()[0].1.values().iter().any(|value| value.is_nan());
+        answer(call, |a, f| series(a, f, 18, if has_nan { 4 } else { halvings(a.one_norm(), 1.0) }))
+    };
+    assert_eq!(rules("nan-scaling", &Policy::default(), subject), ["outside-bound"]);
 }
 
 #[test]
@@ -302,7 +323,16 @@ fn tf32_inside_is_caught_unless_declared() {
     assert_eq!(rules("switch-ignored", &declared, subject), [""; 0]);
 }
 
-/// Judges a case of `kept-on` in which the products at these places, of six, use TF32.
+#[test]
+fn a_switch_left_on_shows_in_the_next_product() {
+    let subject = |call: &Call, _| match call {
+        Call::Matmul { .. } => multiplied(call, true),
+        _ => answer(call, taylor),
+    };
+    assert_eq!(rules("switch-kept-off", &Policy::default(), subject).len(), 1);
+}
+
+/// Judges a case of `switch-kept-on` in which the products at these places, of six, use TF32.
 #[rstest]
 #[case::kept([true; 6], "pass")]
 #[case::never_used([false; 6], "pass")]
@@ -326,7 +356,7 @@ fn only_three_phases_prove_a_switch_left_off(#[case] engaged: [bool; 6], #[case]
 #[case(Support { size_multiple: 48, dtypes: vec![DType::F32], shapes: Some(3), ..support() })]
 fn cases_are_valid_admitted_and_clear_of_special_values(#[case] support: Support) {
     for check in checks_of(Operation::Expm, support.clone()) {
-        let special = ["zeros", "subnormals", "nan"].contains(&check.family.name);
+        let special = ["zeros", "subnormals", "nan", "nan-scaling"].contains(&check.family.name);
         for step in (0..8).flat_map(|index| check.case(1, index).steps) {
             let Call::MatrixExp { a } = &step.call else { continue };
             assert_eq!(
