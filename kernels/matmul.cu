@@ -6,6 +6,9 @@ constexpr u32 SIDE = 32, STEP = 32;
 // Two spare cells keep the lines of a step in different banks.
 constexpr u32 PITCH = STEP + 2;
 
+// Unrolling the long loops would only slow the compiler down.
+#define ROLLED _Pragma("unroll 1")
+
 // An operand, as the lines that run along K: the rows of a, or the columns of b.
 struct Operand {
     const void* first;
@@ -55,7 +58,7 @@ DEVICE void stage(T* staged, Operand from, i64 matrix, i64 line, u32 lines, i64 
     const T* first = (const T*)from.first + matrix * from.matrix_stride;
     // Neighbouring threads read neighbouring cells.
     bool along_k = from.k_stride == 1 || from.k_stride == -1;
-    for (u32 slot = thread_id(); slot < SIDE * STEP; slot += THREADS) {
+    ROLLED for (u32 slot = thread_id(); slot < SIDE * STEP; slot += THREADS) {
         u32 i = along_k ? slot / STEP : slot % SIDE, j = along_k ? slot % STEP : slot / SIDE;
         T value = {};
         if (i < lines && j < steps) {
@@ -93,7 +96,7 @@ template <class T> struct ScalarSums {
     DEVICE void add(const T* a, const T* b, const Share& share, u32 steps) {
         Coordinate first = place(0);
         if (first.row >= share.rows || first.column >= share.columns) return;
-        for (u32 k = 0; k < steps; k++) {
+        ROLLED for (u32 k = 0; k < steps; k++) {
             Wide<T> row[OWN], column[OWN];
             UNROLL for (u32 i = 0; i < OWN; i++) {
                 row[i] = widen(a[(first.row + i * GRID) * PITCH + k]);
@@ -131,7 +134,7 @@ template <class T> struct UnitSums {
         UNROLL for (u32 tile = 0; tile < TILES; tile++) {
             Coordinate first = corner(tile);
             if (first.row >= share.rows || first.column >= share.columns) continue;
-            for (u32 k = 0; k < steps; k += Unit::K) {
+            ROLLED for (u32 k = 0; k < steps; k += Unit::K) {
                 T rows[Unit::A], columns[Unit::B];
                 UNROLL for (u32 i = 0; i < Unit::A; i++) {
                     Coordinate at = Unit::a_at(lane, i);
@@ -176,7 +179,7 @@ template <class T> DEVICE void add_parts(const Product& job, Block block) {
     i64 first = (i64)block.index * THREADS + thread_id(), stride = (i64)block.count * THREADS;
     for (i64 position = first; position < job.elements; position += stride) {
         Wide<T> sum = 0;
-        for (i64 part = 0; part < job.parts; part++) {
+        ROLLED for (i64 part = 0; part < job.parts; part++) {
             sum += partial_sums[part * job.elements + position];
         }
         finish<T>(job, position, sum);

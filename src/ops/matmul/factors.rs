@@ -68,6 +68,16 @@ impl Factor {
         }
     }
 
+    /// In every line, copies the elements at `sources` to `start` and on, with the bits `flip` flipped.
+    pub fn copy_along(&mut self, sources: &[usize], start: usize, flip: u64) {
+        let width = if self.along == Along::Rows { 1 } else { self.per_matrix };
+        for block in self.bits.chunks_mut(self.depth * width) {
+            for (k, source) in (start..).zip(sources) {
+                (0..width).for_each(|at| block[k * width + at] = block[source * width + at] ^ flip);
+            }
+        }
+    }
+
     /// A place along K, often one of the ends, where tails and first steps go wrong.
     pub fn any_k(&self, rng: &mut ChaCha8Rng) -> usize {
         match rng.random_range(0..8) {

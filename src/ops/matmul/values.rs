@@ -129,11 +129,7 @@ pub(super) fn fill_cancelling(
         side.fill(|line, k| {
             scales[line] * bits.integer(if k < half { width } else { width.min(2) }, k >= half)
         });
-        for line in 0..side.lines {
-            for (k, &partner) in partners.iter().enumerate() {
-                side.set_bits(line, half + k, side.bits(line, partner) ^ flips[number]);
-            }
-        }
+        side.copy_along(&partners, half, flips[number]);
     }
 }
 
