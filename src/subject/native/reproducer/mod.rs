@@ -1,0 +1,147 @@
+//! A failure as one CUDA or HIP file: the kernels as they ran, the case's bits, and the test that
+//! its result fails.
+
+mod call;
+mod witness;
+
+use super::plan::{Action, Plan, Setting};
+use super::tf32::Tf32Switch;
+use super::{REGISTERED, Sources, registered};
+use crate::call::{Attachment, Call, Case, Description, Failure, Step};
+use crate::device::{Chip, Vendor};
+use call::Program;
+use std::collections::BTreeSet;
+
+/// The bits of a larger case would make a file that no compiler takes in good time.
+const MOST_BYTES: usize = 8 << 20;
+
+/// What differs between the vendors' files.
+struct Dialect {
+    suffix: &'static str,
+    /// Is followed by the architecture.
+    compiler: &'static str,
+    runtime: &'static str,
+}
+
+const CUDA: Dialect = Dialect {
+    suffix: ".cu",
+    compiler: "nvcc -std=c++17 -arch=",
+    runtime: "#include <cuda_runtime.h>\n#define GPU(name) cuda##name\n",
+};
+
+const HIP: Dialect = Dialect {
+    suffix: ".hip",
+    compiler: "hipcc -std=c++17 --offload-arch=",
+    runtime: "#include <hip/hip_runtime.h>\n#define GPU(name) hip##name\n",
+};
+
+/// The reproducer, unless the case is too large or calls a BLAS other than NVIDIA's.
+pub(super) fn attachment(
+    subject: &Description,
+    setting: &Setting,
+    sources: &Sources,
+    case: &Case,
+    failure: &Failure,
+) -> Option<Attachment> {
+    if case.bytes() > MOST_BYTES {
+        return None;
+    }
+    // The case starts from a fresh subject, and must leave the open one as it is.
+    let (chip, behaviour) = (setting.chip.clone(), setting.behaviour.clone());
+    let setting = Setting { chip, behaviour, tf32: Tf32Switch::default() };
+    let steps = case.steps.get(..=failure.step).unwrap_or(&case.steps);
+    let plans = plan(steps, &setting)?;
+    let (dialect, blas) = match (setting.chip.vendor, plans.iter().any(uses_blas)) {
+        (Vendor::Nvidia, blas) => (&CUDA, blas),
+        (Vendor::Amd, false) => (&HIP, false),
+        (Vendor::Amd, true) => return None,
+    };
+    let mut text = heading(subject, failure, dialect, blas) + "\n" + dialect.runtime;
+    text += include_str!("host.h");
+    text += if blas { include_str!("cublas.h") } else { "" };
+    text += &kernels(&plans, sources, &setting.chip)?;
+    text += &format!("\n#line {} \"reproducer{}\"\n", text.lines().count() + 3, dialect.suffix);
+    let mut program = Program::default();
+    steps.iter().zip(&plans).for_each(|(step, plan)| program.add(step, plan));
+    text += &program.finish(&witness::test(failure, &steps.last()?.call, &plans));
+    Some(Attachment { suffix: dialect.suffix.into(), content: text.into_bytes() })
+}
+
+/// One plan for each step; that of a switch setting is empty.
+fn plan<'a>(steps: &'a [Step], setting: &'a Setting) -> Option<Vec<Plan<'a>>> {
+    let mut bindings: Vec<_> = REGISTERED.iter().map(|entry| (entry.binding)()).collect();
+    let plan_step = |Step { call, variant }: &'a Step| {
+        let mut plan = Plan::new(setting, call, call.operation().map_or(0, registered));
+        match *call {
+            Call::AllowTf32 { enabled } => setting.tf32.set(enabled),
+            _ => bindings[plan.module].plan(call, variant.as_ref()?, &mut plan).ok()?,
+        }
+        Some(plan)
+    };
+    steps.iter().map(plan_step).collect()
+}
+
+fn uses_blas(plan: &Plan<'_>) -> bool {
+    plan.actions.iter().any(|action| matches!(action, Action::Gemm(_)))
+}
+
+/// The namespace that holds a module, so that several fit in one file.
+fn namespace(module: usize) -> String {
+    format!("{}_kernels", REGISTERED[module].operation)
+}
+
+fn kernels(plans: &[Plan<'_>], sources: &Sources, chip: &Chip) -> Option<String> {
+    let launches = |plan: &&Plan<'_>| {
+        plan.actions.iter().any(|action| matches!(action, Action::Launch { .. }))
+    };
+    let modules: BTreeSet<_> = plans.iter().filter(launches).map(|plan| plan.module).collect();
+    let wrapped = |module: usize| {
+        let source = sources.module(REGISTERED[module].operation, chip, false).ok()?;
+        Some(format!("\nnamespace {} {{\n{source}}}\n", namespace(module)))
+    };
+    modules.into_iter().map(wrapped).collect()
+}
+
+/// `text` as comment lines, none of which runs on into the next.
+fn comment(text: &str) -> String {
+    let line = |line: &str| {
+        let line = line.replace(char::is_control, " ");
+        let guard = if line.trim_end().ends_with('\\') { " ." } else { "" };
+        format!("// {line}{guard}").trim_end().to_owned() + "\n"
+    };
+    text.lines().map(line).collect()
+}
+
+fn heading(subject: &Description, failure: &Failure, dialect: &Dialect, blas: bool) -> String {
+    let Failure { rule, message, place, expected, got, .. } = failure;
+    let Description { device_name, architecture, facts, .. } = subject;
+    let simulated = if subject.simulated { " (a simulation)" } else { "" };
+    let mut text = format!("{rule}: {message}\n");
+    let seen_on = format!("{device_name}{simulated}");
+    let told = [("where", place), ("expected", expected), ("got", got), ("seen on", &seen_on)];
+    let relevant = |name: &str| name.starts_with("compiler.") || name.starts_with("kernels.");
+    let facts = facts.iter().map(|(name, fact)| (name.as_str(), fact));
+    for (label, value) in told.into_iter().chain(facts.filter(|(name, _)| relevant(name))) {
+        if !value.is_empty() {
+            text += &format!("  {label}: {value}\n");
+        }
+    }
+    let (Dialect { suffix, compiler, .. }, library) =
+        (dialect, if blas { " -lcublas" } else { "" });
+    comment(&format!(
+        "{text}\nBuild it with the compiler and the options under test, and run it:\n  \
+         {compiler}{architecture} FILE{suffix}{library} -o reproducer && ./reproducer [RUNS]\n\
+         It exits with 1 if the result is wrong, 0 if it is right and 2 if it cannot tell.\n\
+         The case is at the end of this file."
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_leave_a_comment() {
+        assert_eq!(comment("a \\ \n\n#error\rb"), "// a \\  .\n//\n// #error b\n");
+    }
+}

@@ -1,0 +1,132 @@
+//! A failure's witness as C++ statements that return the verdict.
+
+use super::super::buffer::Buffer;
+use super::super::plan::Plan;
+use super::call::{braced, buffer_names, real};
+use crate::call::{Call, Failure, Witness};
+use crate::tensor::Tensor;
+
+/// A buffer of the last call: its variable, and what it held before.
+struct Output {
+    name: String,
+    before: Tensor,
+}
+
+impl Output {
+    fn cell(&self, position: usize) -> usize {
+        let layout = self.before.layout();
+        layout.cell(&layout.index(position))
+    }
+
+    /// An expression for the value in `cell`.
+    fn value(&self, cell: impl std::fmt::Display) -> String {
+        match self.before.dtype().format() {
+            Some(format) => {
+                format!("{}.real({cell}, {})", self.name, format.fraction_mask().count_ones())
+            }
+            None => format!("(double){}.integer({cell})", self.name),
+        }
+    }
+
+    fn place(&self, position: usize) -> String {
+        format!("{}{:?}", self.name, self.before.layout().index(position))
+    }
+
+    /// Tests that the element at `position`, as `got`, meets `condition`.
+    fn element(&self, position: usize, condition: &str, due: &str) -> String {
+        let (cell, place) = (self.cell(position), self.place(position));
+        format!(
+            "double got = {};\nreturn host::report({condition},\n    \
+             \"{place}: expected {due}, got %.17g (0x%\" PRIx64 \")\\n\", got, {}.bits({cell}));",
+            self.value(cell),
+            self.name
+        )
+    }
+
+    fn within(&self, position: usize, [low, high]: [f64; 2]) -> String {
+        let due = if low == high { format!("{low:?}") } else { format!("{low:?} to {high:?}") };
+        self.element(position, &format!("{} <= got && got <= {}", real(low), real(high)), &due)
+    }
+
+    fn one_of(&self, position: usize, indices: &[i64]) -> String {
+        let shown: Vec<_> = indices.iter().take(8).map(i64::to_string).collect();
+        let due = shown.join(" or ") + if indices.len() > shown.len() { " or ..." } else { "" };
+        format!(
+            "const std::vector<int64_t> allowed = {};\n\
+             int64_t got = {}.integer({});\nbool right = false;\n\
+             for (int64_t each : allowed) right |= got == each;\n\
+             return host::report(right, \"{}: expected {due}, got %\" PRId64 \"\\n\", got);",
+            braced(indices.iter().map(i64::to_string), ""),
+            self.name,
+            self.cell(position),
+            self.place(position)
+        )
+    }
+
+    fn near(&self, positions: &[usize], exact: &[u64], distance: f64) -> String {
+        let pair = |(&position, &bits)| {
+            format!("{{{}, {}}}", self.cell(position), real(f64::from_bits(bits)))
+        };
+        format!(
+            "const struct {{ size_t cell; double value; }} exact[] = {};\ndouble distance = 0;\n\
+             for (auto each : exact) distance = std::hypot(distance, {} - each.value);\n\
+             return host::report(distance <= {},\n    \
+             \"{}: expected a distance of at most {distance:e} from the exact values, got %g\\n\", \
+             distance);",
+            braced(positions.iter().zip(exact).map(pair), ""),
+            self.value("each.cell"),
+            real(distance),
+            self.name
+        )
+    }
+
+    fn kept(&self, cell: usize) -> String {
+        let (name, due) = (&self.name, self.before.cell_bits(cell));
+        format!(
+            "uint64_t got = {name}.bits({cell});\nreturn host::report(got == {due:#x}ull,\n    \
+             \"cell {cell} of {name}: expected the bits {due:#x}, got 0x%\" PRIx64 \"\\n\", got);"
+        )
+    }
+
+    /// For a rule that no one element shows: the first elements, and no verdict.
+    fn listing(&self) -> String {
+        const MOST_LISTED: usize = 32;
+        let print = |position| {
+            let (place, value) = (self.place(position), self.value(self.cell(position)));
+            format!("printf(\"{place} = %.17g\\n\", {value});\n")
+        };
+        (0..self.before.elements().min(MOST_LISTED)).map(print).collect()
+    }
+}
+
+/// The test of the last of `plans`, which is that of `call`.
+pub(super) fn test(failure: &Failure, call: &Call, plans: &[Plan<'_>]) -> String {
+    let output = |operand: Option<&str>| {
+        let plan = plans.last()?;
+        let operand = call.operands().iter().position(|(name, _)| Some(*name) == operand);
+        let is_result = |buffer: &Buffer<'_>| matches!(buffer, Buffer::Result(..));
+        let at = operand.or_else(|| plan.buffers.iter().position(is_result))?;
+        let name = buffer_names(call, plan, plans.len()).swap_remove(at);
+        Some(Output { name, before: plan.buffers[at].content()? })
+    };
+    let judged = || output(Some("dst"));
+    let test = |witness: &Witness| match *witness {
+        Witness::Returns => Some("return host::RIGHT;".into()),
+        Witness::Within { position, low_bits, high_bits } => {
+            Some(judged()?.within(position, [low_bits, high_bits].map(f64::from_bits)))
+        }
+        Witness::IsNan { position } => Some(judged()?.element(position, "got != got", "NaN")),
+        Witness::OneOf { position, ref indices } => Some(judged()?.one_of(position, indices)),
+        Witness::Near { ref positions, ref exact_bits, distance_bits } => {
+            Some(judged()?.near(positions, exact_bits, f64::from_bits(distance_bits)))
+        }
+        Witness::CellKept { ref operand, cell } => Some(output(Some(operand))?.kept(cell)),
+        Witness::Form { .. } => None,
+    };
+    failure.witness.as_ref().and_then(test).unwrap_or_else(|| {
+        let outputs = [output(Some("dst")), output(None).filter(|_| call.result_shape().is_none())];
+        outputs.iter().flatten().map(Output::listing).collect::<String>()
+            + "puts(\"No one value shows this failure: see the top of the file for the rule.\");\n\
+               return host::CANNOT_TELL;"
+    })
+}
