@@ -2,14 +2,18 @@
 //!
 //! It lists each file before writing it, so that the next run can remove exactly those.
 
-use super::{CheckRecord, Report};
+use super::{CheckRecord, Report, html, json, junit};
 use crate::call::{Case, SavedCase};
 use crate::runner::CheckResult;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
+use wildmatch::WildMatch;
 
-const MANIFEST: &str = ".ulpwise-files";
+pub(super) const MANIFEST: &str = ".ulpwise-files";
+pub(super) const JSON: &str = "report.json";
+const PAGE: &str = "report.html";
+const JUNIT: &str = "junit.xml";
 const CASES: &str = "cases";
 /// A larger case is kept only in its shrunk form.
 const MOST_UNSHRUNK_BYTES: usize = 32 << 20;
@@ -29,6 +33,49 @@ pub struct Folder {
     manifest: File,
 }
 
+/// Whether `name`, joined to a folder, stays inside it.
+pub(super) fn stays_inside(name: &str) -> bool {
+    !name.is_empty()
+        && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+}
+
+/// What a report in `folder` says is its own. A copied folder may have lost its manifest.
+fn files_of_report(folder: &Path) -> Vec<String> {
+    let report = Report::load(&folder.join(JSON)).ok();
+    let Some(mut report) = report.filter(|report| !report.environment.ulpwise.is_empty()) else {
+        return Vec::new();
+    };
+    let cases = report.checks.iter_mut().flat_map(CheckRecord::files_mut).map(std::mem::take);
+    let cases = cases.filter(|name| Path::new(name).starts_with(CASES));
+    [JSON, PAGE, JUNIT].map(String::from).into_iter().chain(cases).collect()
+}
+
+/// The unfinished files that a killed run left.
+fn drafts(folder: &Path) -> impl Iterator<Item = String> {
+    let is_draft = |name: &String| WildMatch::new(".ulpwise-??????").matches(name);
+    [String::new(), format!("{CASES}/")].into_iter().flat_map(move |prefix| {
+        let entries = fs::read_dir(folder.join(&prefix)).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        names.filter(is_draft).map(move |name| format!("{prefix}{name}"))
+    })
+}
+
+/// Removes the file `name` or, for a name that ends in `/`, what a run wrote in that subfolder.
+fn remove(folder: &Path, name: &str) -> io::Result<()> {
+    let path = folder.join(name);
+    if !stays_inside(name) || fs::symlink_metadata(&path).is_err() {
+        return Ok(());
+    }
+    if !name.ends_with('/') {
+        return fs::remove_file(path);
+    }
+    Folder::claim(&path).map_err(|error| error.problem)?;
+    fs::remove_file(path.join(MANIFEST))?;
+    // A folder that holds someone's own files stays.
+    let _ = fs::remove_dir(path.join(CASES)).and_then(|()| fs::remove_dir(path));
+    Ok(())
+}
+
 impl Folder {
     /// Makes the folder, and removes what earlier runs wrote there.
     pub fn claim(path: &Path) -> Result<Self, FolderError> {
@@ -42,19 +89,24 @@ impl Folder {
             }
             let mut listed = String::new();
             manifest.read_to_string(&mut listed)?;
-            let inside =
-                |name: &&Path| name.components().all(|part| matches!(part, Component::Normal(_)));
-            // The report was listed last and goes first, so that it never outlives its cases.
-            for name in listed.lines().rev().map(Path::new).filter(inside) {
-                match fs::remove_file(path.join(name)) {
-                    Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                    _ => {}
-                }
+            // Reports were listed last and go first, so that they never outlive their cases.
+            let listed = listed.lines().rev().map(String::from);
+            for name in files_of_report(path).into_iter().chain(listed).chain(drafts(path)) {
+                remove(path, &name)?;
             }
             manifest.set_len(0)?;
             Ok(Self { path: path.into(), manifest })
         };
         claim().map_err(|problem| FolderError { path: path.into(), problem })
+    }
+
+    /// Claims the subfolder `name`, which the next run here will clear too.
+    pub fn subfolder(&self, name: &str) -> Result<Self, FolderError> {
+        let path = self.path.join(name);
+        match writeln!(&self.manifest, "{name}/") {
+            Ok(()) => Self::claim(&path),
+            Err(problem) => Err(FolderError { path, problem }),
+        }
     }
 
     /// The folder, as it was named.
@@ -106,10 +158,13 @@ impl Folder {
         Ok(record)
     }
 
-    /// Writes the report.
-    pub fn finish(&self, report: &Report) -> Result<(), FolderError> {
-        let json = serde_json::to_vec_pretty(report).expect("a report has string keys only");
-        self.write("report.json", &json)
+    /// Writes the report in all its forms, and returns the path of its page.
+    pub fn finish(&self, report: &Report) -> Result<PathBuf, FolderError> {
+        let json = json::to_bytes(report);
+        self.write(JSON, &json)?;
+        self.write(JUNIT, junit::render(report).as_bytes())?;
+        self.write(PAGE, html::report(report, &json).as_bytes())?;
+        Ok(self.path.join(PAGE))
     }
 }
 
@@ -129,5 +184,21 @@ mod tests {
         let _held = Folder::claim(&out).unwrap();
         assert!(!out.join("cases/old").exists() && kept.iter().all(|path| path.exists()));
         assert!(Folder::claim(&out).unwrap_err().to_string().contains("another run"));
+    }
+
+    #[test]
+    fn subfolders_and_drafts_go_too() {
+        let out = tempfile::tempdir().unwrap();
+        let folder = Folder::claim(out.path()).unwrap();
+        for name in ["cuda-0", "cuda-1"] {
+            folder.subfolder(name).unwrap().write(JSON, b"").unwrap();
+        }
+        drop(folder);
+        for name in ["cuda-1/notes", "cases/.ulpwise-a1B2c3"] {
+            fs::write(out.path().join(name), "").unwrap();
+        }
+        Folder::claim(out.path()).unwrap();
+        let left = ["cuda-0", "cuda-1/report.json", "cases/.ulpwise-a1B2c3", "cuda-1/notes"];
+        assert_eq!(left.map(|name| out.path().join(name).exists()), [false, false, false, true]);
     }
 }

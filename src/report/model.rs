@@ -1,12 +1,15 @@
 //! The contents of report.json.
 
-use crate::call::{Case, Description, Failure};
-use crate::check::{MetricSummary, Profile, TraitValues};
-use crate::policy::{Departure, Policy};
-use crate::runner::{CheckResult, Partition, Status};
+use super::Environment;
+use crate::call::{Case, Failure};
+use crate::check::{MetricSummary, TraitValues};
+use crate::runner::{CheckResult, Status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+
+/// The trait that tells whether a repeated call gave the same bits. In a race it is down to luck.
+pub(super) const REPEATABILITY: &str = "repeatability";
 
 /// One run, with one record for each check.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,69 +17,85 @@ pub struct Report {
     /// The version of this format.
     pub format: u32,
     /// Whether every selected check has a record.
+    #[serde(default = "complete_unless_said")]
     pub complete: bool,
     /// Why the run stopped early, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped: Option<String>,
     /// The run's wall-clock time.
+    #[serde(default)]
     pub seconds: f64,
     /// What ran, and where.
     pub environment: Environment,
+    /// The checks that it chose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selected: Option<Selected>,
+    /// The runs from which it was put together, if it was.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
     /// Legal differences, by `operation/trait/dtype/variant`.
+    #[serde(default)]
     pub traits: BTreeMap<String, String>,
     /// The checks.
     pub checks: Vec<CheckRecord>,
 }
 
-/// What ran, and where.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Environment {
-    /// The device as `--on` names it.
-    pub device: String,
-    /// The device for people.
-    pub device_name: String,
-    /// Its instruction set.
-    pub architecture: String,
-    /// Whether it was simulated.
-    pub simulated: bool,
-    /// The subject as `--subject` names it.
-    pub subject: String,
-    /// The seed of all cases.
-    pub seed: u64,
-    /// The profile.
-    pub profile: Profile,
-    /// The filters; none selects all.
-    pub filters: Vec<String>,
-    /// The share of the checks, if the run was one of several.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub partition: Option<Partition>,
-    /// The planted fault, if there was one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fault: Option<String>,
-    /// The version of ulpwise.
-    pub ulpwise: String,
-    /// Versions, paths, identifiers and switches in force, by dotted name.
-    pub facts: BTreeMap<String, String>,
-    /// The departures from the default contracts that were allowed.
-    pub policy: Vec<Departure>,
+pub(super) const fn complete_unless_said() -> bool {
+    true
 }
 
-impl Environment {
-    /// What the subject and its policy tell; the rest is the default.
-    pub fn new(subject: &Description, policy: &Policy) -> Self {
-        Self {
-            device: subject.device.clone(),
-            device_name: subject.device_name.clone(),
-            architecture: subject.architecture.clone(),
-            simulated: subject.simulated,
-            subject: subject.subject.clone(),
-            ulpwise: env!("CARGO_PKG_VERSION").into(),
-            facts: subject.facts.clone(),
-            policy: policy.departures.clone(),
-            ..Self::default()
-        }
+/// The checks that a run chose, before `--partition` took its share of them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Selected {
+    /// How many there were.
+    pub checks: usize,
+    /// A hash of their ids, whatever their order.
+    pub digest: String,
+}
+
+impl Selected {
+    /// The selection of these ids.
+    pub fn of(ids: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let mut ids: Vec<_> = ids.into_iter().map(|id| id.as_ref().to_owned()).collect();
+        ids.sort();
+        Self { checks: ids.len(), digest: digest_of(&ids) }
     }
+}
+
+/// A hash of `lines`, in the form of all digests in a report.
+pub(super) fn digest_of(lines: &[String]) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(lines.join("\n").as_bytes()))
+}
+
+/// One of the runs from which a report was put together: a shard, or one GPU of several.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Part {
+    /// The shard as in `hash:2/3`, or the GPU's subfolder.
+    pub name: String,
+    /// Its host, device, start, and whatever else the parts do not have in common.
+    pub facts: BTreeMap<String, String>,
+}
+
+/// What a baseline says of a failure.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Known {
+    /// Why it is accepted.
+    pub reason: String,
+    /// Whether it is expected to come and go.
+    pub flaky: bool,
+}
+
+/// What a whole run comes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conclusion {
+    /// A check failed that no baseline knows.
+    Failed,
+    /// The run stopped early.
+    Incomplete,
+    /// Every check was skipped or inconclusive.
+    NothingJudged,
+    /// Checks ran, and none failed beyond the baseline.
+    Passed,
 }
 
 /// One check.
@@ -87,8 +106,10 @@ pub struct CheckRecord {
     /// How it ended.
     pub status: Status,
     /// Cases judged, shrinking aside.
+    #[serde(default)]
     pub cases: usize,
     /// Cases that the subject would not take.
+    #[serde(default)]
     pub declined: usize,
     /// Those of `cases` about which no rule could say anything.
     #[serde(default)]
@@ -135,6 +156,15 @@ pub struct CheckRecord {
     /// The shell command that shows the failure again, from the folder in which the run started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replay: Option<String>,
+    /// In the report of several GPUs: the subfolders of those on which it failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_on: Vec<String>,
+    /// The baseline's entry for this failure, which therefore does not fail the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known: Option<Known>,
+    /// The reason of a baseline entry that expects this check to fail, although it passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub now_passes: Option<String>,
 }
 
 /// The last calls of a case, for people.
@@ -145,36 +175,53 @@ pub(super) fn show_calls(case: &Case) -> Vec<String> {
     note.into_iter().chain(case.steps[hidden..].iter().map(|step| step.call.to_string())).collect()
 }
 
-/// `text`, with its middle cut out if it is long: a subject's error may be of any length.
-fn abridged(text: &str) -> String {
-    const KEPT_AT_EACH_END: usize = 1000;
-    if text.len() <= 2 * KEPT_AT_EACH_END {
+/// `text`, with all but `kept` bytes at each end cut out.
+pub(super) fn abridged(text: &str, kept: usize) -> String {
+    if text.len() <= 2 * kept {
         return text.into();
     }
-    let head = &text[..text.floor_char_boundary(KEPT_AT_EACH_END)];
-    format!("{head}\n[...]\n{}", &text[text.ceil_char_boundary(text.len() - KEPT_AT_EACH_END)..])
+    let head = &text[..text.floor_char_boundary(kept)];
+    format!("{head}\n[...]\n{}", &text[text.ceil_char_boundary(text.len() - kept)..])
+}
+
+/// `metrics` to six significant digits, which makes a report a quarter smaller.
+fn rounded(mut metrics: BTreeMap<String, MetricSummary>) -> BTreeMap<String, MetricSummary> {
+    for MetricSummary { max, mean, by_size, .. } in metrics.values_mut() {
+        for value in by_size.iter_mut().map(|bucket| &mut bucket.max).chain([max, mean]) {
+            *value = format!("{value:.5e}").parse().unwrap_or(*value);
+        }
+    }
+    metrics
+}
+
+/// The operation, family, dtype and variant of an id; empty where it has none.
+pub(super) fn id_parts(id: &str) -> [&str; 4] {
+    let mut parts = id.splitn(4, '/');
+    [(); 4].map(|()| parts.next().unwrap_or_default())
 }
 
 impl CheckRecord {
     /// The record of `result`, naming no files yet.
     pub fn new(result: &CheckResult) -> Self {
+        // A subject's error may be of any length.
+        const KEPT: usize = 1000;
         let CheckResult { tally, finding, .. } = result;
         let finding = finding.as_ref();
         let digest = |hash: u64| (result.status == Status::Pass).then(|| format!("{hash:016x}"));
         let mut failure = finding.map(|finding| finding.failure.clone());
-        failure.iter_mut().for_each(|failure| failure.message = abridged(&failure.message));
+        failure.iter_mut().for_each(|failure| failure.message = abridged(&failure.message, KEPT));
         Self {
             id: result.id.clone(),
             status: result.status,
             cases: tally.cases,
             declined: tally.declined,
             inconclusive: tally.inconclusive,
-            message: abridged(&result.message),
+            message: abridged(&result.message, KEPT),
             seconds: result.elapsed.as_millis() as f64 / 1000.0,
             input_digest: digest(tally.digest.inputs),
             output_digest: digest(tally.digest.outputs).filter(|_| result.repeatable),
             traits: tally.traits.clone(),
-            metrics: tally.metrics.clone(),
+            metrics: rounded(tally.metrics.clone()),
             failure,
             calls: finding.map(|finding| show_calls(&finding.case)).unwrap_or_default(),
             elements: finding.map(|finding| finding.case.elements()),
@@ -183,13 +230,53 @@ impl CheckRecord {
             unshrunk_case_file: None,
             attachments: Vec::new(),
             replay: None,
+            failed_on: Vec::new(),
+            known: None,
+            now_passes: None,
         }
     }
 
     /// The operation, family, dtype and variant of the id; empty where it has none.
     pub fn id_parts(&self) -> [&str; 4] {
-        let mut parts = self.id.splitn(4, '/');
-        [(); 4].map(|()| parts.next().unwrap_or_default())
+        id_parts(&self.id)
+    }
+
+    /// The broken rule; for a record that names none, the status.
+    pub fn rule(&self) -> &str {
+        self.failure.as_ref().map_or(self.status.name(), |failure| &failure.rule)
+    }
+
+    /// The status, with the broken rule if that says more.
+    pub(super) fn outcome(&self) -> String {
+        match (self.status.name(), self.rule()) {
+            (status, rule) if status == rule => status.into(),
+            (status, rule) => format!("{status} ({rule})"),
+        }
+    }
+
+    /// The first line of the message.
+    pub fn headline(&self) -> &str {
+        self.message.lines().next().unwrap_or_default()
+    }
+
+    /// Whether it passed or failed.
+    pub fn is_judged(&self) -> bool {
+        self.status == Status::Pass || self.status.is_failure()
+    }
+
+    /// Whether it failed, and no baseline knows of that.
+    pub fn fails_the_run(&self) -> bool {
+        self.status.is_failure() && self.known.is_none()
+    }
+
+    /// Whether its results may differ from one run to the next, as those of contended atomics do.
+    pub fn varies(&self) -> bool {
+        self.input_digest.is_some() && self.output_digest.is_none()
+    }
+
+    /// The files that it names, relative to the report.
+    pub(super) fn files_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        self.case_file.iter_mut().chain(&mut self.unshrunk_case_file).chain(&mut self.attachments)
     }
 }
 
@@ -220,6 +307,8 @@ impl Report {
             stopped,
             seconds,
             environment,
+            selected: None,
+            parts: Vec::new(),
             traits,
             checks,
         }
@@ -227,7 +316,25 @@ impl Report {
 
     /// The checks that fail the run.
     pub fn failures(&self) -> impl Iterator<Item = &CheckRecord> {
-        self.checks.iter().filter(|check| check.status.is_failure())
+        self.checks.iter().filter(|check| check.fails_the_run())
+    }
+
+    /// The failures that the baseline knows.
+    pub fn known_failures(&self) -> impl Iterator<Item = &CheckRecord> {
+        self.checks.iter().filter(|check| check.status.is_failure() && check.known.is_some())
+    }
+
+    /// What the run comes to.
+    pub fn conclusion(&self) -> Conclusion {
+        if self.failures().next().is_some() {
+            Conclusion::Failed
+        } else if !self.complete {
+            Conclusion::Incomplete
+        } else if self.checks.iter().any(CheckRecord::is_judged) {
+            Conclusion::Passed
+        } else {
+            Conclusion::NothingJudged
+        }
     }
 
     /// How many checks have `status`.

@@ -25,6 +25,12 @@ impl Progress {
         Self { bar, logged: Instant::now(), failed: 0 }
     }
 
+    /// Expects `checks` more checks, and steps aside while `announce` prints.
+    pub fn extend(&self, checks: usize, announce: impl FnOnce()) {
+        self.bar.suspend(announce);
+        self.bar.inc_length(checks as u64);
+    }
+
     /// Follows `event`.
     pub fn observe(&mut self, event: &Event) {
         match event {

@@ -1,11 +1,13 @@
 //! Reports as text. Colour appears only at a terminal, and never under NO_COLOR.
 
+use super::findings::{Findings, Table, Tone, Verdict, plural};
 use super::model::show_calls;
+use super::overview::{self, Matrix};
 use super::{CheckRecord, Environment, Report};
-use crate::call::{Case, Failure, Mode, Operation};
+use crate::call::{Case, Failure};
 use crate::runner::Status;
-use console::{Alignment, pad_str, style};
-use std::collections::{BTreeMap, HashSet};
+use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
+use std::collections::HashSet;
 use std::path::Path;
 
 /// Failures beyond these get one line each.
@@ -26,8 +28,14 @@ fn field(label: &str, text: &str) -> String {
     format!("  {} {text}\n", style(format!("{label:LABEL_WIDTH$}")).dim())
 }
 
-fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+fn toned(text: &str, tone: Tone) -> StyledObject<String> {
+    let text = style(printable(text));
+    match tone {
+        Tone::Bad => text.red().bold(),
+        Tone::Notable => text.yellow(),
+        Tone::Good => text.green(),
+        Tone::Plain => text,
+    }
 }
 
 /// What runs, and where.
@@ -41,50 +49,26 @@ pub fn heading(environment: &Environment) -> String {
     ))
 }
 
-fn evidence(failure: &Failure, calls: &[String]) -> String {
-    let step = (calls.len() > 1).then(|| format!("call {}", failure.step + 1));
-    let place = step.into_iter().chain((!failure.place.is_empty()).then(|| failure.place.clone()));
-    let wrong = failure.map.as_ref().map(|map| (map.wrong, map.shape.iter().product::<usize>()));
-    let wrong =
-        wrong.filter(|&(_, all)| all > 1).map(|(wrong, all)| format!("{wrong} of {all} elements"));
-    [
-        field("rule", &format!("{}: {}", failure.rule, failure.message)),
-        field("case", &calls.join("\n")),
-        field("where", &place.collect::<Vec<_>>().join(", ")),
-        field("expected", &failure.expected),
-        field("got", &failure.got),
-        field("wrong", &wrong.unwrap_or_default()),
-    ]
-    .concat()
+fn fields(fields: &[(&str, String)]) -> String {
+    fields.iter().map(|(label, text)| field(label, text)).collect()
 }
 
 /// What `case` broke: the rule, the calls, the place, and the due and the actual value.
 pub fn case_failure(case: &Case, failure: &Failure) -> String {
-    evidence(failure, &show_calls(case))
+    fields(&overview::evidence(failure, &show_calls(case)))
 }
 
 /// A status in capitals, coloured by its meaning.
 pub fn badge(status: Status) -> String {
-    let badge = style(status.name().to_uppercase()).bold();
-    match status {
-        Status::Pass => badge.green(),
-        Status::Skip | Status::Inconclusive => badge.yellow(),
-        _ => badge.red(),
-    }
-    .to_string()
+    toned(&status.name().to_uppercase(), status.into()).bold().to_string()
 }
 
 /// A failed check in full, with the files that the report in `folder` keeps for it.
 pub fn failed_check(check: &CheckRecord, folder: &Path) -> String {
-    let rate = check.rate.map(|[failed, repeats]| format!("failed {failed} of {repeats} repeats"));
     let files = check.attachments.iter().map(|name| folder.join(name).display().to_string());
     [
         format!("{} {}\n", badge(check.status), style(printable(&check.id)).bold()),
-        check.failure.as_ref().map_or_else(
-            || field("rule", &check.message),
-            |failure| evidence(failure, &check.calls),
-        ),
-        field("rate", &rate.unwrap_or_default()),
+        fields(&overview::details(check)),
         field("replay", check.replay.as_deref().unwrap_or_default()),
         field("files", &files.collect::<Vec<_>>().join("\n")),
     ]
@@ -96,7 +80,7 @@ fn failures(report: &Report, folder: &Path, verbose: bool) -> Vec<String> {
     let (mut kinds, mut blocks, mut others) = (HashSet::new(), Vec::new(), Vec::new());
     for check in report.failures() {
         let [operation, ..] = check.id_parts();
-        let rule = check.failure.as_ref().map_or("", |failure| &failure.rule);
+        let rule = check.rule();
         if verbose || blocks.len() < MOST_IN_FULL && kinds.insert((operation, rule)) {
             blocks.push(failed_check(check, folder));
         } else {
@@ -116,92 +100,87 @@ fn failures(report: &Report, folder: &Path, verbose: bool) -> Vec<String> {
     blocks
 }
 
-fn cell(checks: &[&CheckRecord]) -> String {
-    let count =
-        |wanted: fn(Status) -> bool| checks.iter().filter(|check| wanted(check.status)).count();
-    match (count(Status::is_failure), count(|status| status == Status::Pass)) {
-        _ if checks.is_empty() => style("-".to_owned()).dim(),
-        (0, 0) if count(|status| status == Status::Inconclusive) > 0 => {
-            style("unjudged".to_owned()).yellow()
-        }
-        (0, 0) => style("skipped".to_owned()).yellow(),
-        (0, passed) => style(format!("{passed} ok")).green(),
-        (failed, passed) => style(format!("{failed}/{} FAIL", failed + passed)).red().bold(),
-    }
-    .to_string()
-}
-
 /// Checks by operation and dtype.
-fn table(report: &Report) -> String {
-    const WIDTH: usize = 11;
-    let mut cells = BTreeMap::<_, Vec<_>>::new();
-    for check in &report.checks {
-        let [operation, _, dtype, _] = check.id_parts();
-        cells.entry((operation, dtype)).or_default().push(check);
-    }
-    let rows = Operation::ALL.iter().map(|operation| operation.name());
-    let rows = rows.filter(|row| cells.keys().any(|(operation, _)| operation == row));
-    let columns = Mode::ALL.iter().map(|mode| mode.name());
-    let columns: Vec<_> =
-        columns.filter(|column| cells.keys().any(|(_, dtype)| dtype == column)).collect();
+fn matrix(report: &Report) -> String {
+    const WIDTH: usize = 13;
+    let matrix = Matrix::of(report);
     let line = |name: &str, cell: &dyn Fn(&str) -> String| {
         let padded =
-            |column: &&str| pad_str(&cell(column), WIDTH, Alignment::Right, None).into_owned();
-        format!("{name:8}{}\n", columns.iter().map(padded).collect::<String>())
+            |dtype: &&str| pad_str(&cell(dtype), WIDTH, Alignment::Right, None).into_owned();
+        format!("{:8}{}\n", printable(name), matrix.dtypes.iter().map(padded).collect::<String>())
     };
-    let body = rows
-        .map(|row| line(row, &|column| cell(cells.get(&(row, column)).map_or(&[], Vec::as_slice))));
-    let body: String = body.collect();
-    if body.is_empty() { body } else { line("", &|column| column.to_owned()) + &body }
+    let cell = |operation, dtype: &str| {
+        let (text, tone) = overview::cell(matrix.checks(operation, dtype));
+        toned(&text, tone).to_string()
+    };
+    let rows = matrix.operations.iter().map(|row| line(row, &|dtype| cell(row, dtype)));
+    let body: String = rows.collect();
+    if body.is_empty() { body } else { line("", &printable) + &body }
 }
 
 /// Skips, inconclusive checks and remarks, by reason; and what the policy allowed.
 fn caveats(report: &Report) -> String {
-    let mut reasons = BTreeMap::<_, usize>::new();
-    for check in report.checks.iter().filter(|check| !check.status.is_failure()) {
-        if check.status != Status::Pass || !check.message.is_empty() {
-            *reasons
-                .entry((check.status, check.message.lines().next().unwrap_or_default()))
-                .or_default() += 1;
-        }
-    }
-    let reasons = reasons.into_iter().map(|((status, reason), count)| {
-        let label = if status == Status::Pass { "note" } else { status.name() };
-        format!("{} ({}): {}\n", style(label).yellow(), plural(count, "check"), printable(reason))
+    let reasons = overview::caveats(report).into_iter().map(|((label, reason), checks)| {
+        let count = plural(checks.len(), "check");
+        format!("{} ({count}): {}\n", style(label).yellow(), printable(reason))
     });
     let departures = report.environment.policy.iter().map(|departure| {
-        format!(
-            "{} {}: {}\n",
-            style("allowed").yellow(),
-            departure.behaviour,
-            printable(&departure.reason)
-        )
+        let (behaviour, reason) = (departure.behaviour, printable(&departure.reason));
+        format!("{} {behaviour}: {reason}\n", style("allowed").yellow())
     });
     reasons.chain(departures).collect()
 }
 
-fn totals(report: &Report) -> String {
-    let (passed, failed) = (report.count(Status::Pass), report.failures().count());
-    let verdict = match (failed, passed) {
-        (1.., _) => badge(Status::Fail),
-        _ if !report.complete => style("INCOMPLETE").yellow().bold().to_string(),
-        (0, 0) => style("NOTHING JUDGED").yellow().bold().to_string(),
-        (0, _) => badge(Status::Pass),
+fn verdict(Verdict { tone, word, sentence, remarks }: &Verdict) -> String {
+    let remarks: String = remarks.iter().map(|remark| printable(remark) + "\n").collect();
+    format!("{}: {}\n{remarks}", toned(word, *tone).bold(), printable(sentence))
+}
+
+/// A table in columns. Unless `verbose`, a long one is cut short; what is bad, much later.
+fn table(table: &Table, verbose: bool) -> String {
+    const WIDEST: usize = 64;
+    const MOST_OF_LESS_WEIGHT: usize = 12;
+    let most = match table.tone {
+        _ if verbose => usize::MAX,
+        Tone::Bad => MOST_LISTED,
+        _ if table.is_short => MOST_LISTED,
+        _ => MOST_OF_LESS_WEIGHT,
     };
-    let mut text = format!(
-        "{verdict}: {passed} passed, {failed} failed, {} skipped",
-        report.count(Status::Skip)
-    );
-    if let inconclusive @ 1.. = report.count(Status::Inconclusive) {
-        text += &format!(", {inconclusive} inconclusive");
+    let one_line = |cell: &String| printable(cell).replace(['\n', '\t'], " ");
+    let heads = table.columns.iter().map(|name| style(name).dim().to_string()).collect();
+    let rows = table.rows.iter().take(most).map(|row| row.iter().map(one_line).collect());
+    let rows: Vec<Vec<String>> = std::iter::once(heads).chain(rows).collect();
+    let width = |column: usize| {
+        let widths = rows.iter().map(|row| measure_text_width(&row[column]));
+        widths.filter(|&width| width <= WIDEST).max().unwrap_or_default()
+    };
+    let widths: Vec<_> = (0..table.columns.len()).map(width).collect();
+    let mut text = format!("{} ({})\n", toned(&table.title, table.tone).bold(), table.rows.len());
+    for row in &rows {
+        let padded =
+            |(cell, &width): (&String, _)| pad_str(cell, width, Alignment::Left, None).into_owned();
+        let cells: Vec<_> = row.iter().zip(&widths).map(padded).collect();
+        text += &format!("  {}\n", cells.join("  ").trim_end());
     }
-    let cases = report.checks.iter().map(|check| check.cases).sum();
-    text += &format!(" ({} in {:.1} s)\n", plural(cases, "case"), report.seconds);
-    text + &report
-        .stopped
-        .as_ref()
-        .map(|why| format!("The run stopped early: {}\n", printable(why)))
-        .unwrap_or_default()
+    if let more @ 1.. = table.rows.len().saturating_sub(most) {
+        text += &format!("  and {more} more, on the page or with --verbose\n");
+    }
+    text
+}
+
+fn tables(tables: &[Table], verbose: bool) -> impl Iterator<Item = String> {
+    tables.iter().filter(|each| !each.rows.is_empty()).map(move |each| table(each, verbose))
+}
+
+/// The table that a comparison starts with.
+pub fn first_table(findings: &Findings) -> String {
+    tables(&findings.tables, false).next().unwrap_or_default()
+}
+
+/// What a comparison found, with the verdict last, where the eye lands.
+pub fn findings(findings: &Findings, verbose: bool) -> String {
+    let blocks = tables(&findings.tables, verbose).chain([verdict(&findings.verdict)]);
+    blocks.collect::<Vec<_>>().join("\n")
 }
 
 /// Failures, the table, caveats and the verdict of the report in `folder`.
@@ -216,7 +195,8 @@ pub fn summary(report: &Report, folder: &Path, verbose: bool) -> String {
                 .collect(),
         );
     }
-    blocks.extend([table(report), caveats(report), totals(report)]);
+    blocks.extend(tables(&overview::against_baseline(report), verbose));
+    blocks.extend([matrix(report), caveats(report), verdict(&overview::verdict(report))]);
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
 }

@@ -1,0 +1,84 @@
+//! `--on cuda:all`: a run for each GPU, side by side, each in a subfolder.
+
+use super::opened::{Ended, Opened};
+use super::{Arguments, require};
+use crate::cli::devices;
+use crate::cli::exit::{Error, Exit};
+use crate::cli::output::say;
+use crate::cli::target::Target;
+use crate::device::Found;
+use crate::report::fleet::{self, Roster};
+use crate::report::{Baseline, Folder, Progress, html, merge, terminal};
+use std::sync::{Mutex, PoisonError};
+
+fn subfolder(gpu: &Found) -> String {
+    gpu.name.replace(':', "-")
+}
+
+/// Runs each of `gpus`, and saves its report.
+fn run_each(
+    arguments: &Arguments,
+    gpus: &[Found],
+    top: &Folder,
+    baseline: &Baseline,
+) -> Vec<Result<Ended, Error>> {
+    let progress = Mutex::new(Progress::new(0));
+    let progress = || progress.lock().unwrap_or_else(PoisonError::into_inner);
+    let run = |gpu: &Found| {
+        let folder = top.subfolder(&subfolder(gpu))?;
+        let on = gpu.name.parse().map_err(|problem| Error::new(Exit::Environment, problem))?;
+        let prepared = Target { on, ..arguments.target.clone() }.prepare(arguments.verbose)?;
+        let opened = Opened::new(arguments, prepared)?;
+        progress().extend(opened.checks.len(), || say(&terminal::heading(&opened.environment)));
+        let (report, error) = opened.run(&folder, baseline, |event| progress().observe(event));
+        folder.finish(&report)?;
+        Ok((report, error))
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = gpus.iter().map(|gpu| scope.spawn(|| run(gpu))).collect();
+        let ended = threads.into_iter().map(|thread| thread.join());
+        ended.map(|ended| ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
+}
+
+/// Saves how the GPUs compare with each other, and says so if some are odd.
+fn compare(gpus: &[Found], top: &Folder) -> Result<(), Error> {
+    const PAGE: &str = "fleet.html";
+    let folders: Vec<_> = gpus.iter().map(|gpu| top.path().join(subfolder(gpu))).collect();
+    let findings = fleet::survey(&Roster::load(&folders), None);
+    top.write(PAGE, html::findings(&findings).as_bytes())?;
+    say(&format!(
+        "\n{}Comparison of the GPUs: {}\n\n",
+        terminal::first_table(&findings),
+        top.path().join(PAGE).display()
+    ));
+    Ok(())
+}
+
+/// Runs every GPU of the vendor, and returns the report over all of them.
+pub(super) fn run(
+    arguments: &Arguments,
+    top: &Folder,
+    baseline: &Baseline,
+) -> Result<Ended, Error> {
+    let gpus = require::of_vendor(devices::found()?, &arguments.target.on);
+    require::count(&gpus, 1)?;
+    // An unusable one is run too, so that the report says why and is no pass.
+    let ended = run_each(arguments, &gpus, top, baseline);
+    let reports = gpus.iter().zip(&ended).map(|(gpu, ended)| {
+        (
+            subfolder(gpu),
+            ended.as_ref().map(|(report, _)| report).map_err(|error| &error.message[..]),
+        )
+    });
+    let report = merge::of_devices(arguments.target.on.to_string(), &reports.collect::<Vec<_>>());
+    let error = gpus.iter().zip(ended).find_map(|(gpu, ended)| {
+        let Error { exit, message } = ended.map_or_else(Some, |(_, error)| error)?;
+        Some(Error::new(exit, format!("{}: {message}", gpu.name)))
+    });
+    let Some(report) = report else {
+        return Err(error.unwrap_or_else(|| Error::new(Exit::Environment, "no GPU was found")));
+    };
+    compare(&gpus, top)?;
+    Ok((report, error))
+}

@@ -1,0 +1,106 @@
+//! A run on one device.
+
+use super::{Arguments, require, select};
+use crate::check::Check;
+use crate::cli::exit::Error;
+use crate::cli::output::note;
+use crate::cli::target::Prepared;
+use crate::report::{Baseline, Environment, Folder, Report, Selected};
+use crate::runner::{Event, RunError, Schedule, Session};
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+/// A report, and the error that cut it short if one did.
+pub(super) type Ended = (Report, Option<Error>);
+
+/// A subject that is open on its device, and the checks that it is to run.
+pub(super) struct Opened<'a> {
+    pub environment: Environment,
+    pub checks: Vec<Check>,
+    arguments: &'a Arguments,
+    selected: Selected,
+    start: Instant,
+    session: Session,
+    prepared: Prepared,
+}
+
+impl<'a> Opened<'a> {
+    pub fn new(arguments: &'a Arguments, prepared: Prepared) -> Result<Self, Error> {
+        let start = Instant::now();
+        let Arguments { target, profile, partition, .. } = arguments;
+        let session = Session::open(&prepared.launch)?;
+        require::libraries(&arguments.require, &session.subject)?;
+        let mut checks = select(session.checks(*profile), &arguments.filters)?;
+        let selected = Selected::of(checks.iter().map(Check::id));
+        checks.retain(|check| partition.is_none_or(|partition| partition.holds(&check.id())));
+        let environment = Environment {
+            seed: target.seed,
+            profile: *profile,
+            filters: arguments.filters.clone(),
+            partition: *partition,
+            fault: target.fault.clone(),
+            kernels: target.kernels.as_ref().map(|folder| folder.display().to_string()),
+            compiler: target.compiler.clone(),
+            for_seconds: arguments.duration.map(|duration| duration.as_secs_f64()),
+            baseline: arguments.baseline.as_ref().map(|file| file.display().to_string()),
+            label: arguments.label.clone(),
+            ..Environment::new(&session.subject, &session.policy)
+        };
+        session.subject.notices.iter().for_each(|notice| note(notice));
+        Ok(Self { environment, checks, arguments, selected, start, session, prepared })
+    }
+
+    /// Runs the checks, and saves the cases that fail in `folder`.
+    pub fn run(
+        mut self,
+        folder: &Folder,
+        baseline: &Baseline,
+        mut observe: impl FnMut(&Event),
+    ) -> Ended {
+        let Arguments { profile, jobs, fail_fast, duration, ref target, .. } = *self.arguments;
+        let schedule = Schedule {
+            profile,
+            jobs: jobs.map(NonZeroUsize::get),
+            fail_fast: fail_fast && self.environment.baseline.is_none(),
+            duration,
+        };
+        let launch = &self.prepared.launch;
+        let flags = target.replay_flags(launch, &self.environment.device);
+        let (mut records, mut unwritten, mut failed_fast) = (HashMap::new(), None, false);
+        let outcome = self.session.run(&self.checks, schedule, |event| {
+            observe(&event);
+            let Event::Finished(result) = event else { return };
+            match folder.record(&result, &flags) {
+                Ok(record) => {
+                    // With a baseline, the runner cannot tell which failure is to stop the run.
+                    failed_fast |= fail_fast
+                        && record.fails_the_run()
+                        && !baseline.knows(&record, &self.environment);
+                    records.insert(result.id, record);
+                }
+                Err(error) => unwritten = Some(error),
+            }
+            launch.cancel.fetch_or(failed_fast || unwritten.is_some(), Ordering::Relaxed);
+        });
+
+        let records: Vec<_> =
+            self.checks.iter().filter_map(|check| records.remove(&check.id())).collect();
+        let error = match (unwritten, outcome) {
+            (Some(error), _) => Some(Error::from(error)),
+            (None, Err(RunError::Cancelled)) if failed_fast => None,
+            (None, outcome) => outcome.err().map(Error::from),
+        };
+        let stopped = match &error {
+            Some(error) => Some(error.message.lines().next().unwrap_or_default().into()),
+            None => (records.len() < self.checks.len())
+                .then(|| "--fail-fast, and a check failed".into()),
+        };
+        let seconds = self.start.elapsed().as_millis() as f64 / 1000.0;
+        let mut report = Report::new(self.environment, records, stopped, seconds);
+        report.selected = Some(self.selected);
+        baseline.apply(&mut report);
+        (report, error)
+    }
+}

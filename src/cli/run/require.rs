@@ -1,0 +1,83 @@
+//! `--require`: what a machine must have, so that its absence is no skip.
+
+use crate::call::{Description, Operation, Variant};
+use crate::cli::devices;
+use crate::cli::exit::{Error, Exit};
+use crate::device::{DeviceName, Found};
+use std::str::FromStr;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Requirement {
+    Gpus(usize),
+    VendorBlas,
+}
+
+impl FromStr for Requirement {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let count = text.trim().strip_prefix("gpus=").and_then(|count| count.parse().ok());
+        match count {
+            Some(count) => Ok(Self::Gpus(count)),
+            None if text.trim() == "vendor-blas" => Ok(Self::VendorBlas),
+            None => Err("a requirement is gpus=N or vendor-blas"),
+        }
+    }
+}
+
+/// Those of `found` that are of the vendor that `on` names, or of any if it names none.
+pub(super) fn of_vendor(mut found: Vec<Found>, on: &DeviceName) -> Vec<Found> {
+    let vendors: &[_] = match on {
+        DeviceName::Cuda(_) => &["cuda"],
+        DeviceName::Rocm(_) => &["rocm"],
+        _ => &["cuda", "rocm"],
+    };
+    found.retain(|device| vendors.iter().any(|vendor| device.name.starts_with(vendor)));
+    found
+}
+
+/// Refuses `found` if fewer than `wanted` of them are usable.
+pub(super) fn count(found: &[Found], wanted: usize) -> Result<(), Error> {
+    let usable = found.iter().filter(|device| device.problem.is_none()).count();
+    if usable >= wanted {
+        return Ok(());
+    }
+    let problems = found
+        .iter()
+        .filter_map(|device| Some(format!("\n{}: {}", device.name, device.problem.as_ref()?)));
+    let message = format!(
+        "too few GPUs: {wanted} required, {usable} usable{}\nhint: `ulpwise devices` shows what was found",
+        problems.collect::<String>()
+    );
+    Err(Error::new(Exit::Environment, message))
+}
+
+pub(super) fn gpus(required: &[Requirement], on: &DeviceName) -> Result<(), Error> {
+    required.iter().try_for_each(|requirement| match requirement {
+        Requirement::Gpus(wanted) => count(&of_vendor(devices::found()?, on), *wanted),
+        Requirement::VendorBlas => Ok(()),
+    })
+}
+
+pub(super) fn libraries(required: &[Requirement], subject: &Description) -> Result<(), Error> {
+    let is_blas = |variant: &&Variant| {
+        variant.operation == Operation::Matmul
+            && ["cublas", "hipblas"].iter().any(|name| variant.name.starts_with(name))
+    };
+    let offers = subject.variants.iter().filter(is_blas).map(|variant| &variant.support);
+    let runs = offers
+        .clone()
+        .any(|support| support.dtypes.iter().any(|dtype| !support.unavailable.contains_key(dtype)));
+    if runs || !required.contains(&Requirement::VendorBlas) {
+        return Ok(());
+    }
+    let why = offers.flat_map(|support| support.unavailable.values()).next();
+    let message = format!(
+        "vendor-blas is required, and {} has none on {}: {}\n\
+         hint: install cuBLAS or hipBLAS, and run the subject `native` on a GPU",
+        subject.subject,
+        subject.device,
+        why.map_or("it has no such variant of matmul", String::as_str)
+    );
+    Err(Error::new(Exit::Environment, message))
+}

@@ -1,0 +1,252 @@
+//! What changed between two runs.
+
+use super::findings::{Findings, Table, Tone, Verdict, change, figure, plural};
+use super::metrics::scatter;
+use super::model::{REPEATABILITY, id_parts};
+use super::overview::why_incomplete;
+use super::{CheckRecord, Conclusion, Report};
+use crate::call::Operation;
+use crate::runner::Status;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+/// What became of a check's verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fate {
+    Regressed,
+    Missing,
+    Unjudged,
+    StillFails,
+    KnownFlake,
+    Fixed,
+    Added,
+    Same,
+}
+
+/// The fates that get a table: its title, its tone, and the word for the verdict's sentence.
+const TOLD: [(Fate, &str, Tone, &str); 7] = [
+    (Fate::Regressed, "Regressions", Tone::Bad, "regressed"),
+    (Fate::Missing, "Missing checks", Tone::Bad, "missing"),
+    (Fate::Unjudged, "No longer judged", Tone::Bad, "no longer judged"),
+    (Fate::StillFails, "Still failing", Tone::Notable, "still failing"),
+    (Fate::KnownFlake, "Known flakes", Tone::Notable, "known to flake"),
+    (Fate::Fixed, "Fixes", Tone::Good, "fixed"),
+    (Fate::Added, "New checks", Tone::Plain, "new"),
+];
+
+fn fate(old: Option<&CheckRecord>, new: Option<&CheckRecord>) -> Fate {
+    let Some(new) = new else { return Fate::Missing };
+    let failed = old.filter(|old| old.status.is_failure());
+    let was_judged = old.is_some_and(CheckRecord::is_judged);
+    let is_flake = |check: &CheckRecord| check.known.as_ref().is_some_and(|known| known.flaky);
+    match new.status {
+        Status::Skip | Status::Inconclusive if was_judged => Fate::Unjudged,
+        Status::Skip | Status::Inconclusive if old.is_some() => Fate::Same,
+        Status::Skip | Status::Inconclusive => Fate::Added,
+        Status::Pass if failed.is_some_and(is_flake) => Fate::KnownFlake,
+        Status::Pass if failed.is_some() => Fate::Fixed,
+        Status::Pass if was_judged => Fate::Same,
+        Status::Pass => Fate::Added,
+        _ if is_flake(new) => Fate::KnownFlake,
+        _ if failed.is_some_and(|old| fails_alike(old, new)) => Fate::StillFails,
+        _ if new.known.is_some() && old.is_none_or(|old| old.status != Status::Pass) => Fate::Added,
+        _ => Fate::Regressed,
+    }
+}
+
+/// Whether two failures broke the same rule, as far as their records say.
+fn fails_alike(old: &CheckRecord, new: &CheckRecord) -> bool {
+    old.failure.is_none() || new.failure.is_none() || old.rule() == new.rule()
+}
+
+/// One check in both runs.
+struct Pair<'a> {
+    id: &'a str,
+    sides: [Option<&'a CheckRecord>; 2],
+    fate: Fate,
+}
+
+impl Pair<'_> {
+    fn row(&self) -> [String; 4] {
+        let [old, new] = self.sides.map(|side| side.map_or("absent".into(), CheckRecord::outcome));
+        let detail = self.sides[1].map(CheckRecord::headline).unwrap_or_default();
+        [self.id.into(), old, new, detail.into()]
+    }
+}
+
+fn pairs<'a>(runs: [&'a Report; 2]) -> Vec<Pair<'a>> {
+    let by_id = runs.map(|run| -> HashMap<_, _> {
+        run.checks.iter().map(|check| (check.id.as_str(), check)).collect()
+    });
+    let added = runs[1].checks.iter().filter(|check| !by_id[0].contains_key(check.id.as_str()));
+    let pair = |check: &'a CheckRecord| {
+        let sides = by_id.each_ref().map(|side| side.get(check.id.as_str()).copied());
+        Pair { id: &check.id, sides, fate: fate(sides[0], sides[1]) }
+    };
+    runs[0].checks.iter().chain(added).map(pair).collect()
+}
+
+/// A check that passed in both runs.
+struct Passes<'a> {
+    old: &'a CheckRecord,
+    new: &'a CheckRecord,
+    /// Why their results cannot be compared bit for bit, if they cannot.
+    obstacle: Option<&'static str>,
+}
+
+fn obstacle(runs: [&Report; 2], old: &CheckRecord, new: &CheckRecord) -> Option<&'static str> {
+    let [before, after] = runs.map(|run| &run.environment);
+    let [here, there] = [before, after].map(|run| (&run.subject, run.device == "cpu"));
+    let inputs = old.input_digest.as_ref().zip(new.input_digest.as_ref());
+    if before.seed != after.seed {
+        Some("the seeds differ")
+    } else if old.cases.saturating_add(old.declined) != new.cases.saturating_add(new.declined) {
+        Some("they ran different numbers of cases")
+    } else if inputs.is_some_and(|(old, new)| old != new) {
+        Some("they were given other cases, as the generators or what the subject declares differ")
+    } else if old.declined != new.declined {
+        Some("the subject declined other cases")
+    } else if old.id_parts()[0] == Operation::Rng.name() && here != there {
+        Some("random streams of different generators are unrelated")
+    } else {
+        None
+    }
+}
+
+fn changed_bits(passes: &[Passes<'_>]) -> Table {
+    let rows = passes.iter().filter(|pair| pair.obstacle.is_none()).filter_map(|pair| {
+        let (old, new) = pair.old.output_digest.clone().zip(pair.new.output_digest.clone())?;
+        (old != new).then(|| [pair.new.id.clone(), old, new])
+    });
+    let columns = ["check", "old digest", "new digest"];
+    Table::new("Bits changed, still passing", Tone::Notable, columns, rows)
+}
+
+fn less_judged(passes: &[Passes<'_>]) -> Table {
+    let rows = passes.iter().filter(|pair| pair.new.declined > pair.old.declined);
+    let rows =
+        rows.filter(|pair| pair.new.cases < pair.old.cases).map(|Passes { old, new, .. }| {
+            let [before, after] =
+                [old, new].map(|side| format!("{} judged, {} declined", side.cases, side.declined));
+            [new.id.clone(), before, after]
+        });
+    Table::new("More cases declined", Tone::Notable, ["check", "old", "new"], rows)
+}
+
+/// The metrics that moved by more than `margin` and than chance explains, the furthest first.
+fn moved_metrics(passes: &[Passes<'_>], margin: f64) -> Table {
+    let mut moved = Vec::new();
+    for Passes { old, new, obstacle } in passes {
+        let is_noisy = obstacle.is_some() || old.varies() || new.varies();
+        for (name, before) in &old.metrics {
+            let Some(after) = new.metrics.get(name) else { continue };
+            // A largest value has no scatter that its summary could tell.
+            let noise = if is_noisy { scatter(before).max(scatter(after)) } else { 0.0 };
+            let mean = Some(("mean", before.mean, after.mean));
+            let max = (!is_noisy).then_some(("max", before.max, after.max));
+            let is_far =
+                |&(_, from, to): &(_, f64, f64)| (to - from).abs() > noise.max(margin * from.abs());
+            if let Some((statistic, from, to)) = mean.into_iter().chain(max).find(is_far) {
+                let metric = format!("{name}.{statistic}");
+                let row = [new.id.clone(), metric, figure(from), figure(to), change(from, to)];
+                moved.push(((to / from).abs().ln().abs(), row));
+            }
+        }
+    }
+    moved.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let columns = ["check", "metric", "old", "new", "change"];
+    Table::new("Metrics that moved", Tone::Notable, columns, moved.into_iter().map(|(_, row)| row))
+}
+
+fn changed_traits(runs: [&Report; 2], pairs: &[Pair<'_>]) -> Table {
+    let scope = |id| {
+        let [operation, _, dtype, variant] = id_parts(id);
+        [operation, dtype, variant]
+    };
+    let scopes = |wanted: &dyn Fn(&Pair<'_>) -> bool| -> HashSet<_> {
+        pairs.iter().filter(|pair| wanted(pair)).map(|pair| scope(pair.id)).collect()
+    };
+    // A trait comes and goes with the checks that see it, and those are told already.
+    let unsettled = scopes(&|pair| pair.fate != Fate::Same);
+    let racy = scopes(&|pair| pair.sides.iter().flatten().any(|check| check.varies()));
+    let names: BTreeSet<_> = runs.iter().flat_map(|run| run.traits.keys()).collect();
+    let rows = names.into_iter().filter_map(|name| {
+        let values = runs.map(|run| run.traits.get(name));
+        let is_noise = values.contains(&None) && unsettled.contains(&scope(name))
+            || id_parts(name)[1] == REPEATABILITY && racy.contains(&scope(name));
+        let [old, new] = values.map(|value| value.map_or("(not seen)", String::as_str));
+        (old != new && !is_noise).then(|| [name.clone(), old.into(), new.into()])
+    });
+    Table::new("Changed traits", Tone::Notable, ["trait", "old", "new"], rows).short()
+}
+
+/// What limits the comparison.
+fn remarks(runs: [&Report; 2], passes: &[Passes<'_>]) -> Vec<String> {
+    let incomplete = ["old", "new"].into_iter().zip(runs).filter_map(|(side, run)| {
+        Some(format!("The {side} run is incomplete: {}", why_incomplete(run)?))
+    });
+    let mut obstacles = BTreeMap::<_, usize>::new();
+    for obstacle in passes.iter().filter_map(|pair| pair.obstacle) {
+        *obstacles.entry(obstacle).or_default() += 1;
+    }
+    let obstacles = obstacles.into_iter().map(|(why, count)| {
+        format!("Not comparable bit for bit ({}): {why}.", plural(count, "check"))
+    });
+    incomplete.chain(obstacles).collect()
+}
+
+fn conclude(runs: [&Report; 2], pairs: &[Pair<'_>], tables: &[Table]) -> Conclusion {
+    let judged_twice =
+        |pair: &Pair<'_>| pair.sides.iter().all(|side| side.is_some_and(CheckRecord::is_judged));
+    if tables.iter().any(|table| table.tone == Tone::Bad && !table.rows.is_empty()) {
+        Conclusion::Failed
+    } else if runs.iter().any(|run| !run.complete) {
+        Conclusion::Incomplete
+    } else if pairs.iter().any(judged_twice) {
+        Conclusion::Passed
+    } else {
+        Conclusion::NothingJudged
+    }
+}
+
+/// What changed from the first of `runs` to the second. `margin` is the share by which a metric
+/// may move unremarked.
+pub fn diff(title: String, runs: [&Report; 2], margin: f64) -> Findings {
+    let pairs = pairs(runs);
+    let passes = pairs.iter().filter_map(|pair| {
+        let [old, new] = pair.sides.map(|side| side.filter(|check| check.status == Status::Pass));
+        old.zip(new).map(|(old, new)| Passes { old, new, obstacle: obstacle(runs, old, new) })
+    });
+    let passes: Vec<_> = passes.collect();
+    let fates = TOLD.map(|(fate, title, tone, word)| {
+        let rows = pairs.iter().filter(|pair| pair.fate == fate).map(Pair::row);
+        (Table::new(title, tone, ["check", "old", "new", "detail"], rows), word)
+    });
+    let details = [
+        (changed_traits(runs, &pairs), "traits changed"),
+        (less_judged(&passes), "with more cases declined"),
+        (moved_metrics(&passes, margin), "metrics moved"),
+        (changed_bits(&passes), "with other bits"),
+    ];
+    let (mut tables, words): (Vec<_>, Vec<_>) =
+        fates.into_iter().chain(details).filter(|(table, _)| !table.rows.is_empty()).unzip();
+    let counts =
+        tables.iter().zip(words).map(|(table, word)| format!("{} {word}", table.rows.len()));
+    let sentence: Vec<_> = std::iter::once(plural(pairs.len(), "check")).chain(counts).collect();
+
+    let (conclusion, remarks) = (conclude(runs, &pairs, &tables), remarks(runs, &passes));
+    let still_failing = pairs.iter().filter(|pair| pair.fate == Fate::StillFails).count();
+    let is_same = tables.iter().map(|table| table.rows.len()).sum::<usize>() == still_failing;
+    let passed = if is_same && remarks.is_empty() { "NO CHANGE" } else { "NO REGRESSION" };
+    let verdict = Verdict::new(conclusion, [passed, "REGRESSION"], sentence.join(", "));
+
+    let differences = runs[0].environment.differences(&runs[1].environment);
+    let rows =
+        differences.iter().filter(|difference| difference.name != "started").map(|difference| {
+            let [old, new] = difference.shown();
+            [difference.name.clone(), old.into(), new.into()]
+        });
+    let environment =
+        Table::new("Differences in environment", Tone::Plain, ["name", "old", "new"], rows);
+    tables.insert(0, environment.short());
+    Findings { conclusion, title, verdict: Verdict { remarks, ..verdict }, tables }
+}

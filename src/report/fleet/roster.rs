@@ -1,0 +1,188 @@
+//! Finding many reports, and reading just enough of each.
+
+use crate::report::folder::{JSON, MANIFEST, stays_inside};
+use crate::report::input::{self, InputError};
+use crate::report::model::{Part, complete_unless_said};
+use crate::report::{Environment, json};
+use crate::runner::Status;
+use rayon::prelude::*;
+use serde::Deserialize;
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
+pub(super) struct Rule {
+    pub rule: String,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
+pub(super) struct Excuse {
+    pub flaky: bool,
+}
+
+/// What a fleet compares of one check.
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
+pub(super) struct Line {
+    pub id: String,
+    pub status: Status,
+    pub input_digest: Option<String>,
+    pub output_digest: Option<String>,
+    pub failure: Option<Rule>,
+    pub known: Option<Excuse>,
+}
+
+/// What a fleet compares of one GPU. Most GPUs have the same, and share one copy.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Results {
+    pub checks: Vec<Line>,
+    pub traits: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+struct Gist {
+    format: u32,
+    #[serde(default = "complete_unless_said")]
+    complete: bool,
+    stopped: Option<String>,
+    environment: Environment,
+    #[serde(default)]
+    parts: Vec<Part>,
+    #[serde(default)]
+    traits: BTreeMap<String, String>,
+    checks: Vec<Line>,
+}
+
+/// One GPU.
+pub(super) struct Member {
+    /// Its report's folder, or the file if that has a name of its own.
+    pub path: PathBuf,
+    pub environment: Environment,
+    /// Why its run stopped early, if it did.
+    pub stopped: Option<String>,
+    pub results: Arc<Results>,
+}
+
+/// The reports of a fleet.
+#[derive(Default)]
+pub struct Roster {
+    pub(super) members: Vec<Member>,
+    /// The reports that could not be read, and the runs that left none.
+    pub unreadable: Vec<InputError>,
+}
+
+/// Adds the runs at and below `folder`. Other JSON files count only where there is no run.
+fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
+    const DEEPEST: usize = 6;
+    if [JSON, MANIFEST].iter().any(|name| folder.join(name).exists()) {
+        return found.push(folder.into());
+    }
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    for path in paths {
+        if path.is_dir() && depth < DEEPEST {
+            search(&path, depth + 1, found);
+        } else if path.extension().is_some_and(|extension| extension == "json") {
+            found.push(path);
+        }
+    }
+}
+
+type Shared = Mutex<HashSet<Arc<Results>>>;
+
+/// The GPUs of the report at `path`: one, or under `--on cuda:all` those of its subfolders.
+fn read(path: &Path, shared: &Shared) -> Vec<Result<Member, InputError>> {
+    let parse = |text: &str| {
+        let gist = json::parse(text, |gist: &Gist| gist.format)?;
+        json::check_distinct(gist.checks.iter().map(|check| &check.id[..])).map(|()| gist)
+    };
+    let gist = match json::locate(path).and_then(|file| input::read(&file, parse)) {
+        Ok(gist) => gist,
+        Err(error) => return vec![Err(error)],
+    };
+    let folder = path.parent().filter(|folder| path.ends_with(JSON) && *folder != Path::new(""));
+    let path = folder.unwrap_or(path);
+    let base = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+    let parts =
+        gist.parts.iter().filter(|part| stays_inside(&part.name)).map(|part| base.join(&part.name));
+    if gist.environment.device.ends_with(":all") && parts.clone().any(|part| part.is_dir()) {
+        return parts.flat_map(|part| read(&part, shared)).collect();
+    }
+    let Gist { complete, stopped, environment, traits, checks, .. } = gist;
+    let mut results = Arc::new(Results { checks, traits });
+    let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
+    match shared.get(&results) {
+        Some(same) => results = same.clone(),
+        None => drop(shared.insert(results.clone())),
+    }
+    let stopped = (!complete).then(|| stopped.unwrap_or_default());
+    vec![Ok(Member { path: path.into(), environment, stopped, results })]
+}
+
+impl Roster {
+    /// Reads the reports at `paths`: files, or folders with reports at any depth.
+    pub fn load(paths: &[PathBuf]) -> Self {
+        let mut found = Vec::new();
+        for path in paths {
+            let before = found.len();
+            search(path, 0, &mut found);
+            // A file; or a folder without reports, of which reading it will tell.
+            found.extend((found.len() == before).then(|| path.clone()));
+        }
+        let shared = Shared::default();
+        let read: Vec<_> = found.par_iter().flat_map_iter(|path| read(path, &shared)).collect();
+        let (mut roster, mut seen) = (Self::default(), HashSet::new());
+        for member in read {
+            match member {
+                Ok(member) if seen.insert(member.path.clone()) => roster.members.push(member),
+                Ok(_) => {}
+                Err(error) => roster.unreadable.push(error),
+            }
+        }
+        roster
+    }
+
+    /// Whether no report could be read.
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    /// What tells each member from the others: its UUID, or its host and device, if all have a
+    /// distinct one. `None` otherwise.
+    fn identities(&self) -> Option<Vec<String>> {
+        let identity = |Member { environment, .. }: &Member| {
+            let Environment { host, device, subject, .. } = environment;
+            let place = (!host.is_empty()).then(|| format!("{host} {device}"));
+            Some(format!("{subject} {}", environment.uuid().map(String::from).or(place)?))
+        };
+        let identities: Vec<_> = self.members.iter().map(identity).collect::<Option<_>>()?;
+        (HashSet::<_>::from_iter(&identities).len() == identities.len()).then_some(identities)
+    }
+
+    /// The path of each member below the folder that holds them all.
+    fn relative_paths(&self) -> Vec<String> {
+        let paths = self.members.iter().map(|member| member.path.as_path());
+        let holds_all = |folder: &&Path| paths.clone().all(|path| path.starts_with(folder));
+        let common =
+            paths.clone().next().and_then(|first| first.ancestors().skip(1).find(holds_all));
+        let relative = |path: &'_ Path| {
+            path.strip_prefix(common.unwrap_or(Path::new(""))).unwrap_or(path).display().to_string()
+        };
+        paths.map(relative).collect()
+    }
+
+    /// The members that `other` lacks.
+    pub(super) fn without(&self, other: &Self) -> Vec<&Member> {
+        let identities = self.identities().zip(other.identities());
+        let (own, others) =
+            identities.unwrap_or_else(|| (self.relative_paths(), other.relative_paths()));
+        let others = HashSet::<_>::from_iter(others);
+        self.members
+            .iter()
+            .zip(own)
+            .filter(|(_, name)| !others.contains(name))
+            .map(|(member, _)| member)
+            .collect()
+    }
+}

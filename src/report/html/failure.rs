@@ -1,0 +1,70 @@
+//! One failure: its evidence, the map of its wrong elements, and how to see it again.
+
+use crate::call::WrongMap;
+use crate::report::folder::stays_inside;
+use crate::report::{CheckRecord, overview};
+use maud::{Markup, html};
+
+/// The wrong elements as filled squares on a grid.
+fn map(map: &WrongMap) -> Markup {
+    const LARGEST_CELL: usize = 22;
+    const WIDEST: usize = 288;
+    let rows = map.grid.len().max(1);
+    let columns = map.grid.iter().map(String::len).max().unwrap_or_default().max(1);
+    let cell = (WIDEST / columns.max(rows)).clamp(1, LARGEST_CELL);
+    let square = |x, y| format!("M{x} {y}h1v1h-1z");
+    let wrong = map
+        .grid
+        .iter()
+        .enumerate()
+        .flat_map(|(y, row)| row.match_indices('#').map(move |(x, _)| square(x, y)));
+    let across = (0..=rows).map(|y| format!("M0 {y}H{columns}"));
+    let lines = across.chain((0..=columns).map(|x| format!("M{x} 0V{rows}")));
+    let is_coarse = map.shape.iter().copied().fold(1, usize::saturating_mul) > rows * columns;
+    html! {
+        figure.map {
+            svg role="img" aria-label="Map of the wrong elements"
+                viewBox={ "0 0 " (columns) " " (rows) } width=(columns * cell) height=(rows * cell) {
+                path.wrong d=(wrong.collect::<String>()) {}
+                path.lines d=(lines.collect::<String>()) {}
+            }
+            figcaption {
+                (map.wrong) " wrong in a result of shape " (format!("{:?}", map.shape))
+                @if is_coarse { "; a square covers several elements" }
+            }
+        }
+    }
+}
+
+/// A link to a file beside the report. A name that could lead elsewhere stays text.
+fn file(name: &str) -> Markup {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    html! { @if is_plain && stays_inside(name) { a href=(name) { (name) } } @else { (name) } }
+}
+
+pub(super) fn card(check: &CheckRecord, open: bool) -> Markup {
+    let files = check.case_file.iter().chain(&check.unshrunk_case_file).chain(&check.attachments);
+    let files: Vec<_> = files.collect();
+    let (tone, status) = match check.known {
+        Some(_) => ("notable", "known"),
+        None => ("bad", check.status.name()),
+    };
+    html! {
+        details.failure id=(check.id) open[open] {
+            summary { span.pill.(tone) { (status) } code { (check.id) } span.dim { (check.rule()) } }
+            div.evidence {
+                dl {
+                    @if let Some(known) = &check.known { dt { "known" } dd { (known.reason) } }
+                    @for (label, text) in overview::details(check) { dt { (label) } dd { (text) } }
+                    @if !files.is_empty() {
+                        dt { "files" } dd { @for name in files { div { (file(name)) } } }
+                    }
+                }
+                @if let Some(wrong) = check.failure.as_ref().and_then(|failure| failure.map.as_ref()) {
+                    (map(wrong))
+                }
+            }
+            @if let Some(command) = &check.replay { pre.replay title="Click to select" { (command) } }
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! report.html.
+
+use super::plot::{SHARE_OF_BOUND, plots};
+use super::{failure, page, table};
+use crate::report::environment::describe;
+use crate::report::findings::{Table, Tone, plural};
+use crate::report::model::id_parts;
+use crate::report::overview::{self, Matrix};
+use crate::report::{CheckRecord, Environment, Report};
+use maud::{Markup, html};
+use sha2::{Digest, Sha256};
+use std::collections::{BTreeMap, HashSet};
+
+/// What must not escape someone who signs the page off.
+fn warnings(environment: &Environment) -> impl Iterator<Item = String> {
+    let Environment { simulated, fault, filters, partition, kernels, .. } = environment;
+    let warnings = [
+        simulated.then(|| "This is a simulation: it says nothing about any GPU or driver.".into()),
+        fault.as_ref().map(|fault| format!("The fault {fault} was planted on purpose.")),
+        kernels.as_ref().map(|folder| format!("The kernels came from {folder}.")),
+        (!filters.is_empty()).then(|| format!("Only some checks ran: {}", filters.join(" "))),
+        partition.map(|share| format!("This is only the shard {share} of a run.")),
+    ];
+    warnings.into_iter().flatten()
+}
+
+fn at_a_glance(environment: &Environment) -> Markup {
+    const SHOWN: [&str; 7] =
+        ["label", "architecture", "driver.version", "profile", "seed", "host", "started"];
+    let entries = BTreeMap::from_iter(environment.entries());
+    html! {
+        dl.glance {
+            @for name in SHOWN {
+                @if let Some(value) = entries.get(name) {
+                    div { dt { (name.trim_end_matches(".version")) } dd { (value) } }
+                }
+            }
+        }
+    }
+}
+
+fn cell(checks: &[&CheckRecord], filter: &str) -> Markup {
+    let (text, tone) = overview::cell(checks);
+    let unjudged = checks.iter().filter(|check| !check.is_judged()).count();
+    let first_failure = checks.iter().filter(|check| check.status.is_failure());
+    html! {
+        td.(tone.class()) {
+            @if let Some(check) = first_failure.min_by_key(|check| check.known.is_some()) {
+                a href={ "#" (check.id) } { (text) }
+            } @else if !checks.is_empty() {
+                a href="#checks" data-filter=(filter) { (text) }
+            }
+            @if (1..checks.len()).contains(&unjudged) { small { (unjudged) " not judged" } }
+        }
+    }
+}
+
+fn grid(matrix: &Matrix<'_>) -> Markup {
+    html! {
+        div.scroll { table #matrix {
+            thead { tr { th {} @for dtype in &matrix.dtypes { th scope="col" { (dtype) } } } }
+            tbody { @for operation in &matrix.operations {
+                tr {
+                    th scope="row" { (operation) }
+                    @for dtype in &matrix.dtypes {
+                        (cell(matrix.checks(operation, dtype), &format!("{operation}/ /{dtype}/")))
+                    }
+                }
+            } }
+        } }
+    }
+}
+
+/// A card for each of `checks`. Of new failures, the first of each kind starts unfolded.
+fn failures(title: &str, tone: Tone, checks: &[&CheckRecord]) -> Markup {
+    let mut kinds = HashSet::new();
+    html! {
+        @if !checks.is_empty() {
+            details.section open {
+                summary { h2 { (title) } span.pill.(tone.class()) { (checks.len()) } }
+                @for check in checks {
+                    @let is_first = kinds.insert((check.id_parts()[0], check.rule()));
+                    (failure::card(check, is_first && tone == Tone::Bad))
+                }
+            }
+        }
+    }
+}
+
+fn errors(matrix: &Matrix<'_>) -> Markup {
+    let of = |wanted| html! { @for row in &matrix.operations { (plots(matrix, row, wanted)) } };
+    let bounded = of(|name| name == SHARE_OF_BOUND);
+    let others = of(|name| name != SHARE_OF_BOUND);
+    html! {
+        @if !bounded.0.is_empty() {
+            details.section #errors open {
+                summary { h2 { "Error against the bound, by size" } }
+                p.dim {
+                    "The largest error in each octave of size, as a share of the error allowed. "
+                    "Exact results lie at the foot of a plot."
+                }
+                (bounded)
+            }
+        }
+        @if !others.0.is_empty() {
+            details.section { summary { h2 { "Other metrics, by size" } } (others) }
+        }
+    }
+}
+
+/// Each value of each trait, with the variants and dtypes that showed it.
+fn traits(report: &Report) -> Table {
+    let mut seen = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+    for (key, value) in &report.traits {
+        let [operation, name, dtype, variant] = id_parts(key);
+        seen.entry((operation, name, value)).or_default().entry(variant).or_default().push(dtype);
+    }
+    let rows = seen.into_iter().map(|((operation, name, value), variants)| {
+        let places = variants.into_iter().map(|(variant, dtypes)| {
+            format!("{variant} ({})", overview::dtypes(dtypes.into_iter()).join(" "))
+        });
+        [format!("{operation}/{name}"), value.clone(), places.collect::<Vec<_>>().join(", ")]
+    });
+    Table::new("Traits: legal differences", Tone::Plain, ["trait", "value", "seen in"], rows)
+        .short()
+}
+
+/// What was not judged, and what was allowed.
+fn limits(report: &Report) -> [Table; 2] {
+    let caveats = overview::caveats(report).into_iter().map(|((label, reason), checks)| {
+        let which = match checks[..] {
+            [only] => only.id.clone(),
+            _ => format!("{}, such as {}", plural(checks.len(), "check"), checks[0].id),
+        };
+        [label.into(), reason.into(), which]
+    });
+    let policy = report.environment.policy.iter();
+    let allowed = policy.map(|departure| [describe(departure), departure.reason.clone()]);
+    [
+        Table::new("Skips and remarks", Tone::Notable, ["kind", "reason", "checks"], caveats),
+        Table::new("Allowed by the policy", Tone::Notable, ["departure", "reason"], allowed),
+    ]
+}
+
+fn provenance(report: &Report) -> [Table; 2] {
+    let entries = report.environment.entries().into_iter().map(Into::into);
+    let parts = report.parts.iter().map(|part| {
+        let facts: Vec<_> =
+            part.facts.iter().map(|(name, value)| format!("{name}: {value}")).collect();
+        [part.name.clone(), facts.join("\n")]
+    });
+    [
+        Table::new("Environment", Tone::Plain, ["name", "value"], entries).short(),
+        Table::new("Put together from", Tone::Plain, ["part", "where it ran"], parts),
+    ]
+}
+
+fn all_checks(report: &Report) -> Markup {
+    html! {
+        details.section #checks {
+            summary { h2 { "All checks" } span.pill.plain { (report.checks.len()) } }
+            input #filter type="search" aria-label="Filter the checks"
+                placeholder="Filter, as in: matmul bf16 skip";
+            div.scroll { table {
+                thead { tr {
+                    @for name in ["check", "status", "cases", "declined", "seconds", "digest", "remark"] {
+                        th { (name) }
+                    }
+                } }
+                tbody { @for check in &report.checks {
+                    tr {
+                        td { (check.id) }
+                        td { span.pill.(Tone::from(check.status).class()) { (check.status.name()) } }
+                        td { (check.cases) }
+                        td { (check.declined) }
+                        td { (check.seconds) }
+                        td { code { (check.output_digest.as_deref().unwrap_or_default()) } }
+                        td { (check.headline()) }
+                    }
+                } }
+            } }
+        }
+    }
+}
+
+fn sign_off(json: &[u8]) -> Markup {
+    html! {
+        section #sign-off {
+            p.dim {
+                "This page shows the report.json whose SHA-256 is "
+                code { @for byte in Sha256::digest(json) { (format!("{byte:02x}")) } }
+            }
+            div.signature { span { "Reviewed by" } span { "Date" } span { "Decision" } }
+        }
+    }
+}
+
+/// The page of `report`, which was saved as `json`.
+pub(in crate::report) fn report(report: &Report, json: &[u8]) -> String {
+    let (environment, matrix) = (&report.environment, Matrix::of(report));
+    let mut verdict = overview::verdict(report);
+    verdict.remarks.extend(warnings(environment));
+    let [_, now_passing] = overview::against_baseline(report);
+    let body = html! {
+        (at_a_glance(environment))
+        (grid(&matrix))
+        (failures("Failures", Tone::Bad, &Vec::from_iter(report.failures())))
+        (failures("Known failures", Tone::Notable, &Vec::from_iter(report.known_failures())))
+        (table(&now_passing))
+        (errors(&matrix))
+        (table(&traits(report)))
+        @for each in limits(report).iter().chain(&provenance(report)) { (table(each)) }
+        (all_checks(report))
+        (sign_off(json))
+    };
+    page(&format!("{} on {}", environment.subject, environment.model()), &verdict, &body)
+}

@@ -1,0 +1,38 @@
+//! What the readers of reports, baselines and metric files share.
+
+use std::path::Path;
+
+/// A file that cannot be used, with the cause and the remedy.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot read {name}: {problem}")]
+pub struct InputError {
+    /// The file, as it was named.
+    pub(super) name: String,
+    pub(super) problem: String,
+}
+
+impl InputError {
+    pub(super) fn new(path: &Path, problem: impl ToString) -> Self {
+        Self { name: path.display().to_string(), problem: problem.to_string() }
+    }
+}
+
+/// Reads the text at `path`, of at most 32 MiB, and lets `parse` make sense of it.
+pub(super) fn read<T>(
+    path: &Path,
+    parse: impl FnOnce(&str) -> Result<T, String>,
+) -> Result<T, InputError> {
+    const MOST_BYTES: u64 = 32 << 20;
+    let text = crate::files::read_text(path, MOST_BYTES).map_err(|error| error.to_string());
+    text.and_then(|text| parse(&text)).map_err(|problem| InputError::new(path, problem))
+}
+
+/// Refuses a file whose `format` is newer than the `known` one.
+pub(super) fn check_format(format: u32, known: u32) -> Result<(), String> {
+    if format <= known {
+        return Ok(());
+    }
+    Err(format!(
+        "it has format {format}, and this release reads up to {known}\nhint: upgrade ulpwise"
+    ))
+}

@@ -1,0 +1,106 @@
+//! Writing and reading report.json.
+
+use super::folder::JSON;
+use super::input::{self, InputError, check_format};
+use super::model::abridged;
+use super::{CheckRecord, Report};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+const MOST_BYTES: usize = 2_000_000;
+
+/// The head spread out for people, then a line for each check, which suits `grep` and `git diff`.
+fn lay_out(report: &Report, checks: &[CheckRecord]) -> String {
+    const KEYS: &str = "a report has string keys only";
+    let head = Report { checks: Vec::new(), ..report.clone() };
+    let head = serde_json::to_string_pretty(&head).expect(KEYS);
+    let head = head.strip_suffix("]\n}").expect("the checks come last");
+    let lines = checks.iter().map(|check| serde_json::to_string(check).expect(KEYS));
+    format!("{head}\n    {}\n  ]\n}}\n", lines.collect::<Vec<_>>().join(",\n    "))
+}
+
+/// Drops what `replay` or the page can show again.
+fn condense(check: &mut CheckRecord) {
+    const KEPT: usize = 100;
+    check.message = abridged(&check.message, KEPT);
+    check.metrics.values_mut().for_each(|metric| metric.by_size.clear());
+    if let Some(failure) = &mut check.failure {
+        *failure = crate::call::Failure::new(&failure.rule, abridged(&failure.message, KEPT));
+        check.calls.clear();
+    }
+}
+
+/// The report as JSON. To stay within 2 MB, it condenses failures from the last to the first, and
+/// then the other checks.
+pub(super) fn to_bytes(report: &Report) -> Vec<u8> {
+    let mut checks = report.checks.clone();
+    let mut excess = lay_out(report, &checks).len().saturating_sub(MOST_BYTES);
+    let mut by_need: Vec<_> = checks.iter_mut().rev().collect();
+    by_need.sort_by_key(|check| !check.status.is_failure());
+    let size = |check: &CheckRecord| serde_json::to_vec(check).map_or(0, |json| json.len());
+    for check in by_need {
+        if excess == 0 {
+            break;
+        }
+        let before = size(check);
+        condense(check);
+        excess = (excess + size(check)).saturating_sub(before);
+    }
+    lay_out(report, &checks).into_bytes()
+}
+
+/// The report.json that `path` names: itself, or the one in that folder.
+pub(super) fn locate(path: &Path) -> Result<PathBuf, InputError> {
+    if !path.is_dir() {
+        return Ok(path.into());
+    }
+    let problem = "it holds no report.json\n\
+                   hint: a run that was killed or could not start leaves none; run it again";
+    Some(path.join(JSON)).filter(|file| file.exists()).ok_or_else(|| InputError::new(path, problem))
+}
+
+/// Parses a report into `T`, which may take only some of its fields.
+pub(super) fn parse<T: DeserializeOwned>(
+    text: &str,
+    format: impl FnOnce(&T) -> u32,
+) -> Result<T, String> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u32,
+    }
+    let error = match serde_json::from_str(text) {
+        Ok(report) => return check_format(format(&report), Report::FORMAT).map(|()| report),
+        Err(error) => error,
+    };
+    if let Ok(Version { format }) = serde_json::from_str(text) {
+        check_format(format, Report::FORMAT)?;
+    }
+    Err(if error.is_eof() {
+        "it ends too early, so it is not a whole report\nhint: copy it again, or repeat the run"
+            .into()
+    } else {
+        format!("{error}\nhint: name a report.json that `ulpwise run` wrote, or its folder")
+    })
+}
+
+/// Refuses a report that has two records of one check.
+pub(super) fn check_distinct<'a>(mut ids: impl Iterator<Item = &'a str>) -> Result<(), String> {
+    let mut seen = HashSet::new();
+    ids.find(|&id| !seen.insert(id)).map_or(Ok(()), |id| {
+        Err(format!("it has two records of {id}\nhint: join reports with `ulpwise merge` only"))
+    })
+}
+
+impl Report {
+    /// Reads the report at `path`: a report.json, or a folder with one.
+    pub fn load(path: &Path) -> Result<Self, InputError> {
+        input::read(&locate(path)?, Self::parse)
+    }
+
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
+        let report = parse(text, |report: &Self| report.format)?;
+        check_distinct(report.checks.iter().map(|check| check.id.as_str())).map(|()| report)
+    }
+}

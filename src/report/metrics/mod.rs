@@ -1,0 +1,231 @@
+//! Metrics as rows, held against the rows that a team expects.
+
+mod number;
+mod sheet;
+
+pub use number::parse_margin;
+pub use sheet::to_csv;
+
+use super::findings::{Findings, Table, Tone, Verdict, change, figure, plural};
+use super::input::{self, InputError};
+use super::overview::why_incomplete;
+use super::{Conclusion, Report};
+use crate::check::MetricSummary;
+use crate::runner::Status;
+use std::collections::HashMap;
+use std::path::Path;
+
+/// One figure of one benchmark or check.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    name: String,
+    metric: String,
+    value: f64,
+    /// The share of the value by which a result may differ from it.
+    margin: Option<f64>,
+}
+
+impl Row {
+    fn key(&self) -> (&str, &str) {
+        (&self.name, &self.metric)
+    }
+}
+
+/// How far chance may move the mean of `metric`: three standard errors, with the largest value
+/// for the standard deviation. For values from 0 up, that is at least twice the true one.
+pub(super) fn scatter(metric: &MetricSummary) -> f64 {
+    3.0 * metric.max.abs().max(metric.mean.abs()) / (metric.count.max(1) as f64).sqrt()
+}
+
+/// For each judged check the row `failed`, 0 or 1; for each that passed, also its metrics.
+pub fn rows_of(report: &Report, margin: f64) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for check in report.checks.iter().filter(|check| check.is_judged()) {
+        let mut add = |metric, value, margin| {
+            rows.push(Row { name: check.id.clone(), metric, value, margin: Some(margin) });
+        };
+        add("failed".into(), f64::from(check.status.is_failure()), 0.0);
+        for (name, metric) in check.metrics.iter().filter(|_| check.status == Status::Pass) {
+            if !check.varies() {
+                add(format!("{name}.mean"), metric.mean, margin);
+                add(format!("{name}.max"), metric.max, margin);
+            } else if metric.mean == 0.0 {
+                add(format!("{name}.mean"), 0.0, margin);
+            } else {
+                let percent = (100.0 * scatter(metric) / metric.mean.abs()).ceil();
+                add(format!("{name}.mean"), metric.mean, margin.max(percent / 100.0));
+            }
+        }
+    }
+    rows
+}
+
+/// What `diff` can be given.
+#[derive(Debug)]
+pub enum Source {
+    /// A report.
+    Report(Box<Report>),
+    /// A metric file, with notes on how it was read.
+    Sheet(Vec<Row>, Vec<String>),
+}
+
+impl Source {
+    /// Reads a report folder, a report or a metric file, told apart by their content.
+    pub fn load(path: &Path) -> Result<Self, InputError> {
+        let report = |report: Report| Self::Report(report.into());
+        if path.is_dir() || path.extension().is_some_and(|extension| extension == "json") {
+            return Report::load(path).map(report);
+        }
+        input::read(path, |text| {
+            if text.trim_start().starts_with('{') {
+                return Report::parse(text).map(report);
+            }
+            sheet::parse(text).map(|(rows, notes)| Self::Sheet(rows, notes))
+        })
+    }
+
+    fn rows(&self, margin: f64) -> Vec<Row> {
+        match self {
+            Self::Report(report) => rows_of(report, margin),
+            Self::Sheet(rows, _) => rows.clone(),
+        }
+    }
+
+    fn why_incomplete(&self) -> Option<&str> {
+        match self {
+            Self::Report(report) => why_incomplete(report),
+            Self::Sheet(..) => None,
+        }
+    }
+}
+
+/// The share by which a report's metrics may move, unless the user gives another.
+pub const USUAL_MARGIN: f64 = 0.1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Standing {
+    Regression,
+    Win,
+    Within,
+}
+
+fn standing(expected: f64, margin: f64, result: f64) -> Standing {
+    // In binary, 1.1 is a little more than 10% above 1; a result on the margin is within it.
+    let slack = if margin > 0.0 { 4.0 * f64::EPSILON * (1.0 + margin) } else { 0.0 };
+    match result - expected {
+        gap if gap.abs() <= (margin + slack) * expected.abs() => Standing::Within,
+        ..0.0 if result.is_finite() => Standing::Win,
+        _ => Standing::Regression,
+    }
+}
+
+/// The rows of `source`, each with its margin, or failing that the `given` one.
+fn expectations(source: &Source, given: Option<f64>) -> Result<Vec<(Row, f64)>, String> {
+    let with_margin = |row: Row| match row.margin.or(given) {
+        Some(margin) if row.value.is_finite() => Ok((row, margin)),
+        Some(_) => Err(format!("it expects {} of {}, {}", row.value, row.name, row.metric)),
+        None => Err(format!(
+            "the row of {}, {} has no noise margin\n\
+             hint: the expected file comes first, with rows of `name, metric, value, margin`; \
+             or pass --noise",
+            row.name, row.metric
+        )),
+    };
+    source.rows(given.unwrap_or(USUAL_MARGIN)).into_iter().map(with_margin).collect()
+}
+
+/// Holds the second of `sources` against the first. An error is about the first.
+pub fn compare(
+    title: String,
+    sources: [&Source; 2],
+    margin: Option<f64>,
+) -> Result<Findings, String> {
+    let (expected, results) = (expectations(sources[0], margin)?, sources[1].rows(0.0));
+    let mut unclaimed: HashMap<_, _> = results.iter().map(|row| (row.key(), row.value)).collect();
+    let (mut regressions, mut wins, mut absent) = (Vec::new(), Vec::new(), Vec::new());
+    for (row @ Row { name, metric, value, .. }, margin) in &expected {
+        let Some(result) = unclaimed.remove(&row.key()) else {
+            absent.push([name.clone(), metric.clone(), figure(*value)]);
+            continue;
+        };
+        let (list, word) = match standing(*value, *margin, result) {
+            Standing::Regression => (&mut regressions, "REGRESSION"),
+            Standing::Win => (&mut wins, "WIN"),
+            Standing::Within => continue,
+        };
+        let (moved, margin) = (change(*value, result), format!("{}%", figure(margin * 100.0)));
+        list.push([
+            word.into(),
+            name.clone(),
+            metric.clone(),
+            figure(*value),
+            figure(result),
+            moved,
+            margin,
+        ]);
+    }
+    let unexpected = results.iter().filter(|row| unclaimed.contains_key(&row.key()));
+    let unexpected = unexpected
+        .map(|row| ["MISSING".into(), row.name.clone(), row.metric.clone(), figure(row.value)]);
+
+    let [above, below, lost] = [regressions.len(), wins.len(), absent.len()];
+    let sentence = format!(
+        "of {}, {} within the margin, {above} above, {below} below, {lost} without a result",
+        plural(expected.len(), "expected row"),
+        expected.len() - above - below - lost,
+    );
+    let incomplete = sources.iter().filter_map(|source| source.why_incomplete());
+    let remarks: Vec<_> = incomplete.map(|why| format!("A run is incomplete: {why}")).collect();
+    let (conclusion, failed) = match (above, lost, below) {
+        (1.., ..) => (Conclusion::Failed, "REGRESSION"),
+        (0, 1.., _) => (Conclusion::Failed, "RESULTS ABSENT"),
+        (0, 0, 1..) => (Conclusion::Failed, "STALE EXPECTATIONS"),
+        _ if !remarks.is_empty() => (Conclusion::Incomplete, ""),
+        _ if expected.is_empty() => (Conclusion::NothingJudged, ""),
+        _ => (Conclusion::Passed, ""),
+    };
+    let columns = ["", "name", "metric", "expected", "result", "change", "margin"];
+    let tables = vec![
+        Table::new("Above the margin", Tone::Bad, columns, regressions),
+        Table::new("Below the margin, so the expectation is stale", Tone::Bad, columns, wins),
+        Table::new(
+            "Expected, but with no result",
+            Tone::Bad,
+            ["name", "metric", "expected"],
+            absent,
+        ),
+        Table::new(
+            "Results with no expectation",
+            Tone::Notable,
+            ["", "name", "metric", "result"],
+            unexpected,
+        ),
+    ];
+    let verdict = Verdict { remarks, ..Verdict::new(conclusion, ["PASS", failed], sentence) };
+    Ok(Findings { conclusion, title, verdict, tables })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case(1.0, 0.1, 1.1, Standing::Within)]
+    #[case(1.0, 0.1, 0.9, Standing::Within)]
+    #[case(1.0, 0.1, 1.100_001, Standing::Regression)]
+    #[case(1.0, 0.1, 0.899_999, Standing::Win)]
+    #[case(-100.0, 0.01, -100.5, Standing::Within)]
+    #[case(-100.0, 0.01, -98.0, Standing::Regression)]
+    #[case(0.0, 0.5, 1e-300, Standing::Regression)]
+    #[case(9e15, 0.0, 9e15 + 1.0, Standing::Regression)]
+    #[case(1.0, 0.1, f64::NAN, Standing::Regression)]
+    fn margins(
+        #[case] expected: f64,
+        #[case] margin: f64,
+        #[case] result: f64,
+        #[case] due: Standing,
+    ) {
+        assert_eq!(standing(expected, margin, result), due);
+    }
+}
