@@ -12,7 +12,7 @@ struct Walk {
 
     DEVICE i64 offset(i64 position) const {
         i64 cells = 0;
-        for (i64 dim = rank - 1; dim > 0; dim--) {
+        ROLLED for (i64 dim = rank - 1; dim > 0; dim--) {
             cells += position % extent[dim] * stride[dim];
             position /= extent[dim];
         }
@@ -67,8 +67,8 @@ DEVICE Candidate<Wide<T>> reduce_in_thread(const Reduction& job, i64 column, i64
     i64 tile_rows = (i64)own_rows << (job.threads_log[0] + job.waves_log[0]);
     Candidate<Wide<T>> best = {NO_INDEX, 0};
     if (!job.looped) {
-        for (i64 row = first; row < end; row += tile_rows) {
-            for (u32 i = 0; i < own_rows; i++) {
+        ROLLED for (i64 row = first; row < end; row += tile_rows) {
+            ROLLED for (u32 i = 0; i < own_rows; i++) {
                 merge<THREAD>(best, element(job, cells, row + i), job.minimum);
             }
         }
@@ -76,7 +76,7 @@ DEVICE Candidate<Wide<T>> reduce_in_thread(const Reduction& job, i64 column, i64
     }
     // As a compiler's looped reduction does: one accumulator for each element of the tile.
     Candidate<Wide<T>> carried[MOST_ROWS_A_THREAD] = {best, best, best, best};
-    for (i64 row = first; row < end; row += tile_rows) {
+    ROLLED for (i64 row = first; row < end; row += tile_rows) {
         UNROLL for (u32 i = 0; i < MOST_ROWS_A_THREAD; i++) {
             if (i < own_rows) merge<LOOP>(carried[i], element(job, cells, row + i), job.minimum);
         }
@@ -87,7 +87,7 @@ DEVICE Candidate<Wide<T>> reduce_in_thread(const Reduction& job, i64 column, i64
 
 template <class Value> DEVICE void reduce_in_wave(const Reduction& job, Candidate<Value>& best) {
     u32 nearest = job.fastest == 0 ? 1 : 1u << job.threads_log[1];
-    for (u32 mask = nearest; mask < nearest << job.threads_log[0]; mask *= 2) {
+    ROLLED for (u32 mask = nearest; mask < nearest << job.threads_log[0]; mask *= 2) {
         merge<WAVE>(best, shuffle_xor(best, mask), job.minimum);
     }
 }
@@ -120,7 +120,7 @@ template <class T> DEVICE void reduce(const Reduction& job, Block block) {
     end = smaller(end, (job.rows.length + tile_rows - 1) & -tile_rows);
 
     bool wave_has_work = left + wave.column * wave_columns < job.columns.length;
-    for (u32 i = 0; wave_has_work && i < own_columns; i++) {
+    ROLLED for (u32 i = 0; wave_has_work && i < own_columns; i++) {
         u32 slot = wave.column * wave_columns + lane.column * own_columns + i;
         bool inside = left + slot < job.columns.length;
         Best best = {NO_INDEX, 0};
@@ -134,9 +134,9 @@ template <class T> DEVICE void reduce(const Reduction& job, Block block) {
 
     barrier();
     u32 columns = smaller<i64>(tile_columns, job.columns.length - left);
-    for (u32 slot = thread_id(); slot < columns; slot += block_threads()) {
+    ROLLED for (u32 slot = thread_id(); slot < columns; slot += block_threads()) {
         Best best = {NO_INDEX, 0};
-        for (u32 row = 0; row < stacked_waves; row++) {
+        ROLLED for (u32 row = 0; row < stacked_waves; row++) {
             merge<BLOCK>(best, shared_memory<Best>()[row * tile_columns + slot], job.minimum);
         }
         publish(job, part, left + slot, best);
@@ -149,7 +149,7 @@ template <class T> DEVICE void merge_parts(const Reduction& job, Block block) {
     i64 column = (i64)block.index * block_threads() + thread_id();
     if (column >= job.columns.length) return;
     Best best = {NO_INDEX, 0};
-    for (i64 part = 0; part < job.parts; part++) {
+    ROLLED for (i64 part = 0; part < job.parts; part++) {
         merge<GRID>(best, ((const Best*)job.found)[part * job.columns.length + column], job.minimum);
     }
     job.result[column] = best.index;

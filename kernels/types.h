@@ -9,6 +9,9 @@
 #define UNROLL
 #endif
 
+// For a loop whose unrolling would cost more in compiling than it saves in running.
+#define ROLLED _Pragma("unroll 1")
+
 typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;

@@ -141,7 +141,7 @@ impl UserCommand {
 }
 
 /// `template` with each mark replaced by its value, escaped for the quotes that it stands in.
-fn filled(template: &str, values: &[(&str, &str)]) -> String {
+pub fn filled(template: &str, values: &[(&str, &str)]) -> String {
     let (mut script, mut rest, mut quote, mut escaped) = (String::new(), template, None, false);
     while let Some(next) = rest.chars().next() {
         if let Some((mark, value)) = values.iter().find(|(mark, _)| rest.starts_with(mark)) {

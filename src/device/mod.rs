@@ -21,6 +21,7 @@ pub use backend::{
 };
 pub use blas::{Blas, Gemm, Matrix};
 pub use chip::{AtomicAdd, Chip, Vendor};
+pub use compiler::filled;
 #[cfg(feature = "cuda")]
 pub use cuda::compile_with_nvrtc;
 pub use fragment::{Fragment, MatrixInstruction};

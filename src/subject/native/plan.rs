@@ -164,10 +164,3 @@ impl<'a> Plan<'a> {
         Pointer { buffer, bytes: self.buffers[buffer].first_element() as i64 }
     }
 }
-
-impl Pointer {
-    /// The place `bytes` further on.
-    pub(super) fn offset(self, bytes: i64) -> Self {
-        Self { bytes: self.bytes + bytes, ..self }
-    }
-}
