@@ -12,6 +12,7 @@ mod expm;
 mod faults;
 mod matmul;
 mod plan;
+mod reproducer;
 mod rng;
 mod sources;
 mod subject;

@@ -6,7 +6,8 @@ use super::plan::{Plan, Setting};
 use super::tf32::Tf32Switch;
 use super::{Fault, NAME, REGISTERED, Sources, registered};
 use crate::call::{
-    Call, Description, Outcome, Output, Pace, Placement, Step, Subject, SubjectError, Variant,
+    Attachment, Call, Case, Description, Failure, Outcome, Output, Pace, Placement, Step, Subject,
+    SubjectError, Variant,
 };
 use crate::device::{self, Device, DeviceError, DeviceOptions, Module};
 use crate::subject::SubjectOptions;
@@ -153,5 +154,10 @@ impl Subject for Native {
         };
         let mut ran = executor.run(&plans, placement).map_err(fatal)?.into_iter();
         Ok(settled.into_iter().filter_map(|outcome| outcome.or_else(|| ran.next())).collect())
+    }
+
+    fn attachments(&mut self, case: &Case, failure: &Failure) -> Vec<Attachment> {
+        let Self { description, setting, sources, .. } = self;
+        Vec::from_iter(super::reproducer::attachment(description, setting, sources, case, failure))
     }
 }
