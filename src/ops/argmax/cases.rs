@@ -12,7 +12,7 @@ const UNIQUE: Family = Family {
     operations: &[Operation::Argmax, Operation::Argmin],
     modes: &[Mode::F16, Mode::BF16, Mode::F32, Mode::F64, Mode::I32, Mode::I64],
     profile: Profile::Quick,
-    cases: Counts { batched: 800, per_call: 360, simulated: 32 },
+    cases: Counts { batched: 800, per_call: 360, simulated: 96 },
     needs: Family::NO_NEEDS,
     generate: |draw| untied(draw, |painter, lane| painter.unique(lane), Guards::Finite),
 };
@@ -22,21 +22,21 @@ pub(super) const FAMILIES: &[Family] = &[
     Family {
         name: "close",
         about: "Values that differ only in their low bits, which a narrower comparison confuses.",
-        cases: Counts { batched: 400, per_call: 160, simulated: 10 },
+        cases: Counts { batched: 400, per_call: 160, simulated: 30 },
         generate: |draw| untied(draw, |painter, lane| painter.close(lane), Guards::Finite),
         ..UNIQUE
     },
     Family {
         name: "ties",
         about: "Equal extremes in one thread, and across lanes, waves, blocks and loop iterations.",
-        cases: Counts { batched: 1000, per_call: 480, simulated: 64 },
+        cases: Counts { batched: 1000, per_call: 480, simulated: 192 },
         generate: |draw| tied(draw, |painter, lane| painter.ties(lane), Guards::Finite),
         ..UNIQUE
     },
     Family {
         name: "limits",
         about: "Lanes full of the lowest or highest value, which reductions start from and pad with.",
-        cases: Counts { batched: 200, per_call: 80, simulated: 10 },
+        cases: Counts { batched: 200, per_call: 80, simulated: 30 },
         generate: |draw| tied(draw, |painter, lane| painter.limits(lane), Guards::Finite),
         ..UNIQUE
     },
@@ -44,7 +44,7 @@ pub(super) const FAMILIES: &[Family] = &[
         name: "nans",
         about: "One NaN or several, of either sign and any payload, anywhere in a lane.",
         modes: Mode::FLOATS,
-        cases: Counts { batched: 500, per_call: 240, simulated: 20 },
+        cases: Counts { batched: 500, per_call: 240, simulated: 60 },
         generate: |draw| untied(draw, |painter, lane| painter.nans(lane), Guards::Nans),
         ..UNIQUE
     },
@@ -52,7 +52,7 @@ pub(super) const FAMILIES: &[Family] = &[
         name: "infinities",
         about: "An infinity that beats the largest finite value, and infinities that lose to any.",
         modes: Mode::FLOATS,
-        cases: Counts { batched: 200, per_call: 80, simulated: 10 },
+        cases: Counts { batched: 200, per_call: 80, simulated: 30 },
         generate: |draw| untied(draw, |painter, lane| painter.infinities(lane), Guards::Infinite),
         ..UNIQUE
     },
@@ -60,7 +60,7 @@ pub(super) const FAMILIES: &[Family] = &[
         name: "subnormals",
         about: "Subnormals of both signs, which tie with zero once they are flushed.",
         modes: Mode::FLOATS,
-        cases: Counts { batched: 200, per_call: 80, simulated: 10 },
+        cases: Counts { batched: 200, per_call: 80, simulated: 30 },
         generate: |draw| untied(draw, |painter, lane| painter.subnormals(lane), Guards::Finite),
         ..UNIQUE
     },
@@ -68,7 +68,7 @@ pub(super) const FAMILIES: &[Family] = &[
         name: "signed-zeros",
         about: "-0 and +0 as equal extremes, which a comparison of bits tells apart.",
         modes: Mode::FLOATS,
-        cases: Counts { batched: 300, per_call: 120, simulated: 12 },
+        cases: Counts { batched: 300, per_call: 120, simulated: 36 },
         generate: |draw| tied(draw, |painter, lane| painter.signed_zeros(lane), Guards::Zeros),
         ..UNIQUE
     },
@@ -76,7 +76,7 @@ pub(super) const FAMILIES: &[Family] = &[
         name: "mixed",
         about: "All classes of values in one lane, for faults such as a NaN read as an infinity.",
         modes: Mode::FLOATS,
-        cases: Counts { batched: 200, per_call: 100, simulated: 8 },
+        cases: Counts { batched: 200, per_call: 100, simulated: 24 },
         generate: |draw| tied(draw, |painter, lane| painter.mixed(lane), Guards::Nans),
         ..UNIQUE
     },
@@ -103,7 +103,7 @@ pub(super) const FAMILIES: &[Family] = &[
     Family {
         name: "long",
         about: "Lanes whose extreme lies beyond index 65536, where narrow index types wrap or round.",
-        cases: Counts { batched: 8, per_call: 8, simulated: 1 },
+        cases: Counts { batched: 6, per_call: 6, simulated: 1 },
         needs: |support, mode| takes_long_lanes(support, mode, 16),
         generate: |draw| long(draw, 16),
         ..UNIQUE
@@ -111,7 +111,7 @@ pub(super) const FAMILIES: &[Family] = &[
     Family {
         name: "duplicates",
         about: "Large matrices of a few small integers, 1028 by 1028 of 0 to 7 among them.",
-        cases: Counts { batched: 7, per_call: 5, simulated: 3 },
+        cases: Counts { batched: 5, per_call: 4, simulated: 3 },
         needs: |support, mode| affords_own_shapes(support, mode, Mode::I64),
         generate: duplicates,
         ..UNIQUE

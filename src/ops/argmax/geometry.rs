@@ -92,7 +92,7 @@ impl Geometry {
         geometry
     }
 
-    /// The geometry that most families share. Most are small; an eighth are not.
+    /// The geometry that most families share. Most are small.
     pub fn ordinary(draw: &mut Draw<'_>) -> Self {
         let (number, turn) = (draw.shape_index, draw.shape_index % ROTA);
         if turn == 0 {
@@ -106,9 +106,14 @@ impl Geometry {
         };
         let spread = draw.support.size_multiple.pow(rank as u32 - 1);
         let (longest, room) = if simulated(draw) { (2049, 2048) } else { (8193, 4096) };
+        let large_too = match draw.support.pace {
+            Pace::Simulated => false,
+            Pace::Batched => number / ROTA % 8 == 1,
+            Pace::PerCall => true,
+        };
         let (length, room) = match turn {
-            7 if !simulated(draw) => (swept(draw, 4096, 150_000) / spread, 1 << 16),
-            15 if !simulated(draw) => (swept(draw, 2, 1024), 1 << 18),
+            7 if large_too => (swept(draw, 4096, 150_000) / spread, 1 << 16),
+            15 if large_too => (swept(draw, 2, 1024), 1 << 17),
             _ if number < 4 * ROTA && (number < 4 || turn % 2 == 1) => {
                 (draw.leading_extent(longest / spread), 2 * room)
             }

@@ -13,7 +13,7 @@ const SINGLE: Family = Family {
     operations: &[Operation::Atomics],
     modes: Mode::FLOATS,
     profile: Profile::Quick,
-    cases: Counts { batched: 500, per_call: 300, simulated: 24 },
+    cases: Counts { batched: 500, per_call: 300, simulated: 72 },
     needs: Family::NO_NEEDS,
     generate: |draw| one_call(draw, Spread::Apart, Terms::single),
 };
@@ -23,42 +23,42 @@ pub(super) const FAMILIES: &[Family] = &[
     Family {
         name: "exact",
         about: "From one collision to one hot cell, with sums that are exact in every order.",
-        cases: Counts { batched: 800, per_call: 700, simulated: 40 },
+        cases: Counts { batched: 800, per_call: 700, simulated: 120 },
         generate: |draw| one_call(draw, Spread::Any, Terms::exact),
         ..SINGLE
     },
     Family {
         name: "guards",
         about: "Adds to the first and last cell, between guards that even an added zero changes.",
-        cases: Counts { batched: 200, per_call: 120, simulated: 32 },
+        cases: Counts { batched: 200, per_call: 120, simulated: 96 },
         generate: guards,
         ..SINGLE
     },
     Family {
         name: "neighbour-zeros",
         about: "Cells of -0 beside those that are added to, which padding with +0 turns into +0.",
-        cases: Counts { batched: 150, per_call: 120, simulated: 16 },
+        cases: Counts { batched: 150, per_call: 120, simulated: 48 },
         generate: |draw| beside(draw, |terms, _| terms.format.sign_bit()),
         ..SINGLE
     },
     Family {
         name: "neighbour-nans",
         about: "NaNs with payloads beside the cells that are added to, which any padding rewrites.",
-        cases: Counts { batched: 150, per_call: 120, simulated: 16 },
+        cases: Counts { batched: 150, per_call: 120, simulated: 48 },
         generate: |draw| beside(draw, Terms::marked_nan),
         ..SINGLE
     },
     Family {
         name: "signed-zeros",
         about: "Zeros of both signs in the cells that are added to, and among the values.",
-        cases: Counts { batched: 100, per_call: 60, simulated: 8 },
+        cases: Counts { batched: 100, per_call: 60, simulated: 24 },
         generate: |draw| one_call(draw, Spread::Any, Terms::signed_zeros),
         ..SINGLE
     },
     Family {
         name: "subnormals",
         about: "Subnormal operands, and normal ones whose sum is subnormal.",
-        cases: Counts { batched: 200, per_call: 140, simulated: 16 },
+        cases: Counts { batched: 200, per_call: 140, simulated: 48 },
         generate: |draw| {
             let spread = if draw.index % 4 == 3 { Spread::Any } else { Spread::Apart };
             one_call(draw, spread, Terms::subnormals)
@@ -68,14 +68,14 @@ pub(super) const FAMILIES: &[Family] = &[
     Family {
         name: "infinities",
         about: "Infinite terms, and sums on both sides of the point where they round to infinity.",
-        cases: Counts { batched: 150, per_call: 120, simulated: 12 },
+        cases: Counts { batched: 150, per_call: 120, simulated: 36 },
         generate: |draw| one_call(draw, Spread::Any, Terms::infinities),
         ..SINGLE
     },
     Family {
         name: "nans",
         about: "NaNs in cells and among the values, and infinities of both signs in one sum.",
-        cases: Counts { batched: 150, per_call: 120, simulated: 12 },
+        cases: Counts { batched: 150, per_call: 120, simulated: 36 },
         generate: |draw| one_call(draw, Spread::Any, Terms::nans),
         ..SINGLE
     },
@@ -94,7 +94,7 @@ pub(super) const FAMILIES: &[Family] = &[
     Family {
         name: "rounded",
         about: "Contended adds of full-width values, judged by their chain or by the any-order bound.",
-        cases: Counts { batched: 400, per_call: 240, simulated: 20 },
+        cases: Counts { batched: 400, per_call: 240, simulated: 60 },
         generate: |draw| {
             let plan = Plan::new(draw, Spread::Any, telling_crowd(draw));
             vec![filled(draw, &plan, Terms::rounded)]

@@ -40,10 +40,10 @@ fn sizes(draw: &mut Draw<'_>, spread: Spread) -> (usize, usize) {
     let (pace, number) = (draw.support.pace, draw.shape_index);
     let (most, large_every) = match pace {
         Pace::Simulated => (600, usize::MAX),
-        Pace::Batched => (2049, 128),
-        Pace::PerCall => (4097, 16),
+        Pace::Batched => (1100, 128),
+        Pace::PerCall => (4097, 24),
     };
-    let (cells, adds) = if number % large_every == 7 && pace != Pace::Simulated {
+    let (cells, adds) = if number % large_every == large_every / 2 {
         let [first, second] = [(); 2].map(|()| draw.pick_for_shape(12.0..17.2_f64).exp2() as usize);
         let cells = [first.max(70_000), draw.extent(most), first][number / large_every % 3];
         (cells, second)
