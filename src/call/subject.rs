@@ -31,6 +31,7 @@ pub struct Description {
     /// Whether the device is simulated.
     pub simulated: bool,
     /// Versions, paths, identifiers and switches in force, by dotted name: `driver.version`.
+    /// One named `operation/trait/dtype/variant` is a trait that was measured on opening.
     pub facts: BTreeMap<String, String>,
     /// Things that the user should know, such as why `auto` chose the simulator.
     pub notices: Vec<String>,

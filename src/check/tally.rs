@@ -2,7 +2,6 @@
 
 use super::{Judgement, Verdict};
 use crate::call::{Case, Outcome};
-use crate::tensor::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -89,7 +88,7 @@ impl Digest {
             let operands = step.call.operands().into_iter().zip(&output.operands);
             let changed = operands.filter(|((_, before), after)| before != after);
             for tensor in output.result.iter().chain(changed.map(|(_, after)| after)) {
-                digest.outputs = xxh3_64_with_seed(&logical_bytes(tensor), digest.outputs);
+                digest.outputs = xxh3_64_with_seed(&tensor.dense_bytes(), digest.outputs);
             }
         }
         digest
@@ -99,10 +98,6 @@ impl Digest {
         self.inputs = xxh3_64_with_seed(&next.inputs.to_le_bytes(), self.inputs);
         self.outputs = xxh3_64_with_seed(&next.outputs.to_le_bytes(), self.outputs);
     }
-}
-
-fn logical_bytes(tensor: &Tensor) -> Vec<u8> {
-    tensor.map_bits(u64::to_le_bytes).into_flattened()
 }
 
 /// Where the wall-clock time of a check's batches went, in seconds.
@@ -176,7 +171,7 @@ mod tests {
     use super::*;
     use crate::call::{Call, Output};
     use crate::check::Notes;
-    use crate::tensor::DType;
+    use crate::tensor::{DType, Tensor};
 
     #[test]
     fn notes_add_up() {

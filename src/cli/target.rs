@@ -30,7 +30,7 @@ pub(super) fn parse_duration(text: &str) -> Result<Duration, String> {
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "What is tested")]
 pub(super) struct Target {
-    /// auto, cuda[:N|:all], rocm[:N|:all], sim32, sim64, sim:CHIP; for frameworks also cpu, xpu[:N]
+    /// auto, cuda[:N|:all], rocm[:N|:all], sim32, sim64, sim:CHIP, sim:all; for frameworks also cpu, xpu[:N]
     #[arg(long, env = "ULPWISE_ON", default_value = "auto", value_name = "DEVICE")]
     pub on: DeviceName,
     /// native, numpy, torch, inductor, triton, cupy, jax, or the path of a .py file
@@ -54,6 +54,9 @@ pub(super) struct Target {
     /// Build our kernels with this shell command, which is given {src}, {out} and {arch}
     #[arg(long, value_name = "COMMAND")]
     pub compiler: Option<String>,
+    /// Give each tensor an allocation of its own, for a memory checker such as compute-sanitizer
+    #[arg(long)]
+    pub separate: bool,
     /// How long a call may take before it counts as a hang [default: 60]
     #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
@@ -81,6 +84,7 @@ impl Target {
             fault: self.fault.clone(),
             kernels: self.kernels.clone(),
             compiler: self.compiler.clone(),
+            separate: self.separate,
             private_cache: private_cache.as_ref().map(|folder| folder.path().into()),
         });
         launch.policy = self.policy.as_deref().map(Policy::load).transpose()?;

@@ -1,6 +1,6 @@
 //! What the runner tells reporters.
 
-use crate::call::{Attachment, Case, Failure};
+use crate::call::{Attachment, Case, Failure, WrongMap};
 use crate::check::Tally;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -57,6 +57,8 @@ pub struct Finding {
     pub case: Case,
     /// The case as it first failed, if shrinking changed it.
     pub unshrunk: Option<Case>,
+    /// The wrong elements of that case.
+    pub unshrunk_map: Option<WrongMap>,
     /// Reproducers and the like, from the subject.
     pub attachments: Vec<Attachment>,
     /// For a flaky failure: how many repeats failed, and how many there were.

@@ -244,6 +244,15 @@ impl Link {
     }
 }
 
+impl Drop for Link {
+    /// A memory checker gives its summary only for a process that exits, so under one it may.
+    fn drop(&mut self) {
+        if self.launch.subject.separate && self.send(&Request::Close).is_ok() {
+            let _ = self.printing_ended.recv_timeout(Duration::from_secs(5));
+        }
+    }
+}
+
 pub(super) fn out_of_turn(reply: &Reply) -> RunError {
     RunError::Environment(format!(
         "a worker answered out of turn, which is a bug in ulpwise: {reply:?}"

@@ -43,6 +43,8 @@ pub(super) enum Request {
     Replay(PathBuf),
     /// Write reproducers for the case in this file.
     Attach(PathBuf, Box<Failure>),
+    /// Close the subject and exit.
+    Close,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

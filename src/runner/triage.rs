@@ -50,6 +50,7 @@ pub(super) fn triage(
     let original = check.case(seed, suspect.index);
     let (subject, budget) = (lane.opened()?.0, budget(lane.failures));
     lane.failures += 1;
+    let first_map = suspect.failure.map.clone();
     let mut inquiry = Inquiry { lane, subject, rule: suspect.failure.rule.clone(), budget };
     let mut finding = if inquiry.rule == TIMEOUT {
         // Each further try would cost a whole time limit.
@@ -62,13 +63,14 @@ pub(super) fn triage(
     } else {
         inquiry.flaky(original, suspect.failure)?
     };
+    finding.unshrunk_map = finding.unshrunk.as_ref().and(first_map);
     finding.attachments = lane.attachments(&finding.case, &finding.failure)?;
     Ok(finding)
 }
 
 fn finding(original: Case, (case, failure): (Case, Failure)) -> Finding {
     let unshrunk = (original != case).then_some(original);
-    Finding { failure, case, unshrunk, attachments: Vec::new(), rate: None }
+    Finding { failure, case, unshrunk, unshrunk_map: None, attachments: Vec::new(), rate: None }
 }
 
 /// `case` behind at most `most` of the cases that ran last.

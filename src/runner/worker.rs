@@ -32,8 +32,9 @@ pub fn serve_if_worker(open: Opener<'_>) {
     let replies = Replies(replies);
     if let Err(error) = serve(&receive(requests), &replies, open) {
         replies.send(&Reply::Stopped(error));
+        std::process::exit(1);
     }
-    std::process::exit(1);
+    std::process::exit(0);
 }
 
 /// Moves the exchange off standard input and output, where a library's print would corrupt it.
@@ -95,8 +96,11 @@ fn serve(
     replies.send(&Reply::Opened(description.clone().into(), policy.clone()));
     let checks = ops::checks(&description.variants, Profile::Exhaustive);
     let checks = checks.into_iter().map(|check| (check.id(), check)).collect();
-    let mut worker = Worker { subject, description, policy, checks, seed: options.seed, replies };
-    requests.iter().try_for_each(|request| worker.answer(request).map(|reply| replies.send(&reply)))
+    let placement = if options.separate { Placement::Separate } else { Placement::Shared };
+    let mut worker =
+        Worker { subject, description, policy, checks, seed: options.seed, placement, replies };
+    let mut requests = requests.iter().take_while(|request| !matches!(request, Request::Close));
+    requests.try_for_each(|request| worker.answer(request).map(|reply| replies.send(&reply)))
 }
 
 fn usage(error: impl ToString) -> SubjectError {
@@ -109,6 +113,7 @@ struct Worker<'a> {
     policy: Policy,
     checks: HashMap<String, Check>,
     seed: u64,
+    placement: Placement,
     replies: &'a Replies,
 }
 
@@ -149,7 +154,7 @@ fn judge_batch(
 impl Worker<'_> {
     fn answer(&mut self, request: Request) -> Result<Reply, SubjectError> {
         Ok(match request {
-            Request::Open(..) => return Err(usage("the subject is open already")),
+            Request::Open(..) | Request::Close => return Err(usage("the subject is open already")),
             Request::Prepare(ids) => {
                 let checks = ids.iter().filter_map(|id| self.checks.get(id));
                 let wanted = checks.map(|check| (&check.variant, check.mode.dtype));
@@ -182,7 +187,7 @@ impl Worker<'_> {
 
     /// Runs a stint up to its first failure. The next batch is generated while the subject works.
     fn run(&mut self, stint: Stint) -> Result<Progress, SubjectError> {
-        let Self { subject, description, policy, checks, seed, replies } = self;
+        let Self { subject, description, policy, checks, seed, placement, replies } = self;
         let check = checks.get(&stint.check).ok_or_else(|| {
             usage(format!(
                 "the subject no longer offers {}\nhint: did its file change?",
@@ -205,7 +210,7 @@ impl Worker<'_> {
             let judged = rayon::in_place_scope(|scope| {
                 scope.spawn(|_| next = generate(batches.get(number + 1)));
                 phases.generate += lap();
-                let run = || run_batch(subject.as_mut(), &cases, Placement::Shared);
+                let run = || run_batch(subject.as_mut(), &cases, *placement);
                 let outcomes = replies.announcing(batch.clone(), run)?;
                 let inside = lap();
                 let device =

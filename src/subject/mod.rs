@@ -29,6 +29,8 @@ pub struct SubjectOptions {
     /// A folder that lives for one run and replaces every cache of compiled code, ours and a
     /// framework's. Set where the compiler may change while its path and version do not.
     pub private_cache: Option<PathBuf>,
+    /// Give each tensor an allocation of its own, so that a memory checker sees past its guards.
+    pub separate: bool,
 }
 
 impl Default for SubjectOptions {
@@ -42,6 +44,7 @@ impl Default for SubjectOptions {
             kernels: None,
             compiler: None,
             private_cache: None,
+            separate: false,
         }
     }
 }

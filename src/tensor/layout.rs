@@ -34,6 +34,18 @@ impl Layout {
         self.shape.iter().product()
     }
 
+    /// The cells of the elements, if they lie side by side in logical row-major order.
+    pub fn dense_cells(&self) -> Option<Range<usize>> {
+        let mut inner = 1;
+        for (&extent, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            if extent != 1 && stride != inner as isize {
+                return None;
+            }
+            inner *= extent;
+        }
+        Some(self.offset..self.offset + inner).filter(|cells| !cells.is_empty())
+    }
+
     /// The cell of the element at `index`.
     #[inline]
     pub fn cell(&self, index: &[usize]) -> usize {
@@ -100,7 +112,9 @@ mod tests {
         layout.for_each_cell(|cell| cells.push(cell));
         assert_eq!(cells, [9, 5, 1, 10, 6, 2]);
         assert_eq!(layout.cell(&layout.index(4)), 6);
-        assert_eq!(layout.span(), Some(1..11));
+        assert_eq!((layout.span(), layout.dense_cells()), (Some(1..11), None));
+        let dense = Layout { shape: vec![2, 1, 3], strides: vec![3, 7, 1], offset: 9 };
+        assert_eq!(dense.dense_cells(), Some(9..15));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! A view into a buffer of raw bits.
 
 use super::{Arrangement, DType, GUARD_CELLS, Layout, MAX_ELEMENTS, MAX_RANK};
+use std::borrow::Cow;
 use std::sync::Arc;
 
 /// Why a buffer and a layout do not make a tensor.
@@ -177,14 +178,26 @@ impl Tensor {
         with_element_size!(self.dtype, SIZE => load::<SIZE>(&self.buffer, cell))
     }
 
+    /// The elements' bytes in logical row-major order, with nothing between them.
+    pub fn dense_bytes(&self) -> Cow<'_, [u8]> {
+        let size = self.dtype.size();
+        if let Some(cells) = self.layout.dense_cells() {
+            return self.buffer[cells.start * size..cells.end * size].into();
+        }
+        let (buffer, mut bytes) = (self.buffer(), Vec::with_capacity(self.elements() * size));
+        with_element_size!(self.dtype, SIZE => {
+            self.layout.for_each_cell(|cell| bytes.extend_from_slice(&buffer[cell * SIZE..][..SIZE]))
+        });
+        bytes.into()
+    }
+
     /// `convert` of each element's bits, in logical row-major order.
     #[inline]
     pub fn map_bits<T>(&self, mut convert: impl FnMut(u64) -> T) -> Vec<T> {
-        let mut all = Vec::with_capacity(self.elements());
+        let bytes = self.dense_bytes();
         with_element_size!(self.dtype, SIZE => {
-            self.layout.for_each_cell(|cell| all.push(convert(load::<SIZE>(&self.buffer, cell))))
-        });
-        all
+            bytes.as_chunks::<SIZE>().0.iter().map(|cell| convert(load::<SIZE>(cell, 0))).collect()
+        })
     }
 
     /// Each element's bits, in logical row-major order.
@@ -223,11 +236,18 @@ impl Tensor {
     fn overwritten(mut self, bits: &[u64]) -> Self {
         assert_eq!(bits.len(), self.elements(), "one element for each index");
         let buffer = Arc::make_mut(&mut self.buffer).as_mut_slice();
-        let mut next = 0;
-        with_element_size!(self.dtype, SIZE => self.layout.for_each_cell(|cell| {
-            store::<SIZE>(buffer, cell, bits[next]);
-            next += 1;
-        }));
+        with_element_size!(self.dtype, SIZE => {
+            if let Some(cells) = self.layout.dense_cells() {
+                let cells = buffer.as_chunks_mut::<SIZE>().0[cells].iter_mut();
+                cells.zip(bits).for_each(|(cell, &bits)| store::<SIZE>(cell, 0, bits));
+            } else {
+                let mut next = 0;
+                self.layout.for_each_cell(|cell| {
+                    store::<SIZE>(buffer, cell, bits[next]);
+                    next += 1;
+                });
+            }
+        });
         self
     }
 
@@ -274,6 +294,10 @@ impl Tensor {
 
     /// The guard cells among [`Self::changed_cells`].
     pub fn changed_guards(&self, after: &Self) -> Vec<usize> {
+        if let Some(view) = self.layout.dense_cells() {
+            let guards = (0..view.start).chain(view.end..self.cells().min(after.cells()));
+            return guards.filter(|&cell| self.cell_bits(cell) != after.cell_bits(cell)).collect();
+        }
         let restored = after.with_bits(&self.bits());
         if restored.buffer == self.buffer { Vec::new() } else { self.changed_cells(&restored) }
     }
@@ -298,9 +322,10 @@ mod tests {
         assert_eq!(narrow.select(0, &[1]).squeeze(0).bits(), [4, 6]);
     }
 
-    #[test]
-    fn guards_are_told_from_elements() {
-        let before = transposed();
+    #[rstest]
+    fn guards_are_told_from_elements(
+        #[values(transposed(), transposed().select(0, &[0]).squeeze(0))] before: Tensor,
+    ) {
         let mut buffer = before.buffer().to_vec();
         buffer[4 * GUARD_CELLS] ^= 1;
         buffer[4 * (GUARD_CELLS + 1)] ^= 1;

@@ -68,10 +68,8 @@ fn a_crash_costs_one_check_and_its_case_is_saved() {
 #[test]
 fn a_failure_that_takes_two_calls_is_saved_and_replays() {
     let desk = Desk::new();
-    let checks = failing(
-        &desk,
-        "'expm/*/tf32/*' --on sim32 --fail-fast --fault expm-guard-does-not-restore",
-    );
+    let checks =
+        failing(&desk, "'expm/*/tf32/*' --on sim32 --fail-fast --fault expm-switch-left-off");
     let calls = checks[0]["calls"].to_string();
     assert!(calls.contains("matrix_exp(") && calls.contains("matmul("), "{calls}");
     desk.ulpwise(replay_arguments(&checks[0])).ends(1, &["matrix_exp("]);
