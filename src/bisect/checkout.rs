@@ -1,0 +1,148 @@
+//! Putting a commit's files in place: in a clone of our own, or on request in the user's checkout.
+
+use super::Error;
+use super::git::Repository;
+use super::shell::Log;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::Path;
+
+/// In the repository's own folder while a bisect works in place: what was checked out before.
+const RETURN_FILE: &str = "ULPWISE_BISECT_START";
+
+fn git(log: &Log, directory: &Path, arguments: &[&str]) -> Result<(), Error> {
+    let words: Vec<_> = ["git"].iter().chain(arguments).map(OsStr::new).collect();
+    log.run("git", directory, &words)
+}
+
+/// Makes `clone` hold exactly `commit`. It borrows the objects of `source` and writes nothing there.
+pub fn in_clone(source: &Repository, clone: &Path, commit: &str, log: &Log) -> Result<(), Error> {
+    if !clone.exists() {
+        make_clone(source, clone, log)?;
+    }
+    reset(clone, commit, log)?;
+    update_submodules(&source.0, &Repository(clone.into()), log)
+}
+
+fn make_clone(source: &Repository, clone: &Path, log: &Log) -> Result<(), Error> {
+    let draft = clone.with_extension("new");
+    let _ = fs::remove_dir_all(&draft);
+    let words = ["git", "clone", "--quiet", "--shared", "--no-checkout", "--origin=origin"];
+    let words = [&words.map(OsStr::new)[..], &[source.0.as_ref(), draft.as_ref()]].concat();
+    log.run("git", &source.0, &words)?;
+    // git does not share the objects of a shallow repository by itself.
+    let objects = source.git_path("objects")?.into_os_string().into_encoded_bytes();
+    let alternates = draft.join(".git/objects/info/alternates");
+    fs::write(&alternates, objects).map_err(Error::unwritable(&alternates))?;
+    // Relative addresses of submodules, and what a partial clone lacks, need the real origin.
+    for key in ["url", "promisor", "partialclonefilter"].map(|key| format!("remote.origin.{key}")) {
+        if let Ok(value) = source.ask(&["config", "--get", &key]) {
+            Repository(draft.clone()).ask(&["config", &key, &value])?;
+        }
+    }
+    fs::rename(&draft, clone).map_err(Error::unwritable(clone))
+}
+
+/// Checks out `commit`, and removes all that an earlier build or a killed git has left.
+fn reset(checkout: &Path, commit: &str, log: &Log) -> Result<(), Error> {
+    // Without this file git would look further up, and find a repository that is not ours.
+    if !checkout.join(".git").exists() {
+        return Err(Error::Environment(format!(
+            "{} is no longer a git checkout\nhint: remove it, and run the command again",
+            checkout.display()
+        )));
+    }
+    for lock in ["index.lock", "HEAD.lock", "config.lock"] {
+        let _ = fs::remove_file(Repository(checkout.into()).git_path(lock)?);
+    }
+    let detach = ["checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach", commit];
+    git(log, checkout, &detach)?;
+    git(log, checkout, &["clean", "--quiet", "-ffdx"])
+}
+
+/// Takes each submodule from the user's copy under `source` if that has the commit, which needs no
+/// network, and otherwise from its own address.
+fn update_submodules(source: &Path, clone: &Repository, log: &Log) -> Result<(), Error> {
+    let listing = ["config", "--null", "--file", ".gitmodules", "--get-regexp", r"\.path$"];
+    let listing = clone.ask(&listing).unwrap_or_default();
+    for (key, path) in listing.split('\0').filter_map(|entry| entry.split_once('\n')) {
+        let Ok(commit) = clone.ask(&["rev-parse", "--verify", &format!("HEAD:{path}")]) else {
+            continue;
+        };
+        let (theirs, ours) = (Repository(source.join(path)), Repository(clone.0.join(path)));
+        if ours.0.join(".git").exists() {
+            reset(&ours.0, "HEAD", log)?;
+        }
+        let update = ["submodule", "update", "--init", "--force", "--checkout", "--", path];
+        if theirs.0.join(".git").exists() && theirs.resolve(&commit).is_ok() {
+            let address = format!("{}url", key.trim_end_matches("path"));
+            clone.ask(&["config", &address, &theirs.0.to_string_lossy()])?;
+            git(log, &clone.0, &[&["-c", "protocol.file.allow=always"], &update[..]].concat())?;
+        } else {
+            git(log, &clone.0, &["submodule", "sync", "--", path])?;
+            git(log, &clone.0, &update)?;
+        }
+        update_submodules(&theirs.0, &ours, log)?;
+    }
+    Ok(())
+}
+
+/// The user's checkout, on loan.
+pub struct InPlace {
+    repository: Repository,
+    /// The branch or commit to return to.
+    start: String,
+    _lock: File,
+}
+
+impl InPlace {
+    /// Borrows a checkout without uncommitted changes. One that a killed bisect has left on some
+    /// commit first goes back, so that `HEAD` means what it meant then.
+    pub fn borrow(repository: &Repository) -> Result<Self, Error> {
+        let refuse = |problem: &str, remedy: &str| {
+            let folder = repository.0.display();
+            Error::Usage(format!("cannot work in {folder}: {problem}\nhint: {remedy}"))
+        };
+        let status = ["status", "--porcelain", "--untracked-files=no"];
+        if !repository.ask(&status)?.is_empty() {
+            let remedy = "commit or stash them, or leave out --in-place";
+            return Err(refuse("it has uncommitted changes", remedy));
+        }
+        let path = repository.git_path(RETURN_FILE)?;
+        let file = File::options().read(true).append(true).create(true).open(&path);
+        let mut file = file.map_err(Error::unwritable(&path))?;
+        if let Err(fs::TryLockError::WouldBlock) = file.try_lock() {
+            return Err(refuse("another bisect is working there", "wait for it to end"));
+        }
+        let mut left = String::new();
+        file.read_to_string(&mut left).map_err(Error::unwritable(&path))?;
+        let branch = || repository.ask(&["symbolic-ref", "--quiet", "--short", "HEAD"]);
+        if !left.is_empty() && branch().is_err() {
+            return_to(repository, &left)?;
+        }
+        let start = branch().or_else(|_| repository.resolve("HEAD"))?;
+        let noted = file.set_len(0).and_then(|()| file.write_all(start.as_bytes()));
+        noted.map_err(Error::unwritable(&path))?;
+        Ok(Self { repository: repository.clone(), start, _lock: file })
+    }
+
+    /// Checks out `commit`, keeping what earlier builds have made.
+    pub fn check_out(&self, commit: &str, log: &Log) -> Result<(), Error> {
+        let folder = &self.repository.0;
+        git(log, folder, &["checkout", "--quiet", "--no-overwrite-ignore", "--detach", commit])?;
+        git(log, folder, &["submodule", "update", "--init", "--recursive"])
+    }
+
+    /// Returns to what was checked out at the start.
+    pub fn give_back(self) -> Result<(), Error> {
+        return_to(&self.repository, &self.start)?;
+        let path = self.repository.git_path(RETURN_FILE)?;
+        fs::remove_file(&path).map_err(Error::unwritable(&path))
+    }
+}
+
+fn return_to(repository: &Repository, start: &str) -> Result<(), Error> {
+    repository.ask(&["checkout", "--quiet", start, "--"])?;
+    repository.ask(&["submodule", "update", "--recursive"]).map(drop)
+}

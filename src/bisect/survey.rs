@@ -1,0 +1,212 @@
+//! The failing end: which cases fail there, and how often.
+
+use super::bench::{Bench, Run};
+use super::confirm::{MOST_TARGETS, spread};
+use super::state::Code;
+use super::target::{Origin, Probe, Shows, Symptom, Target};
+use super::{Error, confidence::Rate};
+use crate::call::{Case, Failure};
+use crate::check::Check;
+use crate::runner::{CheckResult, Event, Finding, shrink};
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+/// Runs in which nothing fails before the end counts as passing. A fault that shows on one run in
+/// three is missed in all of them with a chance of 0.03%.
+const MOST_QUIET_RUNS: usize = 20;
+const TIME_FOR_QUIET_RUNS: Duration = Duration::from_secs(60);
+/// The later failures of all checks together: how many are kept, their size, and the time for them.
+const MOST_LATER: usize = 4096;
+const MOST_LATER_BYTES: usize = 1 << 30;
+const TIME_FOR_LATER: Duration = Duration::from_secs(60);
+/// Runs that measure a rate however slow they are, and the time for more.
+const FEWEST_RUNS: usize = 3;
+const TIME_FOR_RATES: Duration = Duration::from_secs(300);
+/// Replays in one run of a case that does not fail every time.
+const REPLAYS_IF_FLAKY: usize = 16;
+const TIME_FOR_SHRINKING: Duration = Duration::from_secs(20);
+
+/// The failures of this version among the selected checks, or those of the user's `case`.
+pub fn survey(bench: &Bench<'_>, case: Option<&Case>) -> Result<(Vec<Target>, Code), Error> {
+    let start = Instant::now();
+    let mut quiet_runs = 0;
+    let (targets, code) = loop {
+        let mut run = bench.open()?;
+        let code = identify(bench, &mut run, case)?;
+        let targets = match case {
+            Some(case) => failures_of_case(bench, &mut run, case)?,
+            None => failures_of_checks(bench, &mut run)?,
+        };
+        quiet_runs += 1;
+        let patient = quiet_runs < MOST_QUIET_RUNS && start.elapsed() < TIME_FOR_QUIET_RUNS;
+        if !targets.is_empty() || !patient {
+            break (targets, code);
+        }
+    };
+    Ok((measure(bench, targets)?, code))
+}
+
+/// Has all compiled that a survey needs, so that the result can be compared between versions.
+pub fn identify(bench: &Bench<'_>, run: &mut Run, case: Option<&Case>) -> Result<Code, Error> {
+    let mut checks = match case {
+        Some(_) => run.session.checks(bench.setup.schedule.profile),
+        None => bench.checks(run)?,
+    };
+    let needs = |case: &Case, check: &Check| {
+        let wanted = (Some(check.variant.operation), Some(check.mode.dtype));
+        case.steps.iter().any(|step| (step.call.operation(), step.call.dtype()) == wanted)
+    };
+    checks.retain(|check| case.is_none_or(|case| needs(case, check)));
+    run.session.lane.prepare(&checks)?;
+    Ok(bench.code(run))
+}
+
+fn failures_of_case(bench: &Bench<'_>, run: &mut Run, case: &Case) -> Result<Vec<Target>, Error> {
+    let bindings = run.session.bindings(case);
+    if bindings.is_empty() {
+        let words = "the subject lacks the case's operation\nhint: name another with --subject";
+        return Err(Error::NothingToJudge(words.into()));
+    }
+    let mut targets = Vec::new();
+    for (name, case) in bindings {
+        let mut verdicts = (0..REPLAYS_IF_FLAKY).map(|_| run.session.lane.replay(&case));
+        let failed = verdicts.find_map(|verdict| verdict.map(|v| v.failure().cloned()).transpose());
+        let Some(failure) = failed.transpose()? else { continue };
+        let mut probes = smaller_forms(bench, run, &name, (&case, &failure))?;
+        let attachments = run.session.lane.attachments(&case, &failure)?;
+        probes.push(bench.probe(&name, (&case, failure), &attachments)?);
+        targets.push(Target { name, origin: Origin::First, shrunk: true, probes });
+    }
+    Ok(targets)
+}
+
+/// Some of the cases that shrinking passes through, the smallest first. The smallest may have
+/// slipped into a failure that both ends have, and then a larger one serves.
+pub fn smaller_forms(
+    bench: &Bench<'_>,
+    run: &mut Run,
+    name: &str,
+    (case, failure): (&Case, &Failure),
+) -> Result<Vec<Probe>, Error> {
+    let (symptom, mut trail) = (Symptom::of(failure), Vec::<(Case, Failure)>::new());
+    if symptom.is_hang() {
+        return Ok(Vec::new());
+    }
+    let session = &mut run.session;
+    shrink((case.clone(), failure.clone()), &session.subject, TIME_FOR_SHRINKING, |smaller| {
+        let verdict = session.lane.replay(smaller)?;
+        let failure = verdict.failure().filter(|failure| Symptom::of(failure) == symptom).cloned();
+        if let Some(failure) = &failure {
+            // Each one that stays has at most half the elements of the one before it.
+            let before = trail.len().checked_sub(2).map_or(case, |at| &trail[at].0).elements();
+            trail.pop_if(|(last, _)| 2 * last.elements() > before);
+            trail.push((smaller.clone(), failure.clone()));
+        }
+        Ok::<_, Error>(failure)
+    })?;
+    let probe = |(case, failure): (Case, Failure)| {
+        let attachments = session.lane.attachments(&case, &failure)?;
+        bench.probe(name, (&case, failure), &attachments)
+    };
+    trail.into_iter().rev().map(probe).collect()
+}
+
+fn failures_of_checks(bench: &Bench<'_>, run: &mut Run) -> Result<Vec<Target>, Error> {
+    let (checks, mut results) = (bench.checks(run)?, Vec::new());
+    run.session.run(&checks, bench.setup.schedule, |event| {
+        if let Event::Finished(result) = event {
+            bench.log.line(&format!("{} {} {}", result.status.name(), result.id, result.message));
+            let CheckResult { id, finding, .. } = *result;
+            results.extend(finding.map(|finding| (id, finding)));
+        }
+    })?;
+    let (mut targets, shares) = (Vec::new(), results.len());
+    for check in &checks {
+        let Some(at) = results.iter().position(|(id, _)| *id == check.id()) else { continue };
+        let (name, Finding { failure, case, unshrunk, attachments, .. }) = results.swap_remove(at);
+        let mut probes = vec![bench.probe(&name, (&case, failure.clone()), &attachments)?];
+        if let Some(case) = unshrunk {
+            let own = run.session.lane.replay(&case)?.failure().cloned();
+            let own = own.filter(|own| own.rule == failure.rule).unwrap_or(failure);
+            probes.push(bench.probe(&name, (&case, own), &[])?);
+        }
+        let hangs = probes[0].symptom.is_hang();
+        targets.push(Target { name, origin: Origin::First, shrunk: true, probes });
+        if !hangs {
+            targets.append(&mut later_failures(bench, run, check, shares)?);
+        }
+    }
+    Ok(targets)
+}
+
+/// The check's other failing cases, within its one of `shares` of the limits. The other end may
+/// fail the check too, and only these can then show what is new.
+fn later_failures(
+    bench: &Bench<'_>,
+    run: &mut Run,
+    check: &Check,
+    shares: usize,
+) -> Result<Vec<Target>, Error> {
+    let (start, name, seed) = (Instant::now(), check.id(), bench.setup.launch.subject.seed);
+    let count = check.count(bench.setup.schedule.profile);
+    let (mut targets, mut bytes, mut next, mut stride) = (Vec::new(), 0, 0, 8);
+    while next < count
+        && targets.len() < MOST_LATER / shares
+        && bytes < MOST_LATER_BYTES / shares
+        && start.elapsed() < TIME_FOR_LATER / shares as u32
+    {
+        // What follows a failure in its batch runs in vain, so batches shrink after one.
+        let end = count.min(next + stride);
+        let Some((index, failure)) = run.session.lane.first_failure(check, next..end)? else {
+            (next, stride) = (end, 2 * stride);
+            continue;
+        };
+        (next, stride) = (index + 1, (stride / 2).max(1));
+        let case = check.case(seed, index);
+        bytes += case.bytes();
+        let probes = vec![bench.probe(&name, (&case, failure), &[])?];
+        targets.push(Target { name: name.clone(), origin: Origin::Later, shrunk: false, probes });
+    }
+    Ok(targets)
+}
+
+/// Counts the failures of each case in fresh runs, and drops those that have none.
+///
+/// Later failures must fail in every run. They are many, so they get the fewest runs, unless they
+/// are likely to become targets or their check's first failure is flaky.
+fn measure(bench: &Bench<'_>, targets: Vec<Target>) -> Result<Vec<Target>, Error> {
+    let (start, mut targets, mut flaky_checks) = (Instant::now(), spread(targets), HashSet::new());
+    let is_due = |origin, in_full: bool, rate: Rate| match origin {
+        Origin::Later if !rate.is_steady() => false,
+        _ if rate.runs < FEWEST_RUNS => true,
+        Origin::Later if !in_full => false,
+        _ if rate.failed == 0 && rate.runs >= MOST_QUIET_RUNS => false,
+        _ => !rate.is_measured() && start.elapsed() < TIME_FOR_RATES,
+    };
+    loop {
+        let mut run = None;
+        for (place, Target { name, origin, probes, .. }) in targets.iter_mut().enumerate() {
+            let in_full = place < MOST_TARGETS || flaky_checks.contains(name);
+            for probe in probes.iter_mut().filter(|probe| is_due(*origin, in_full, probe.rate)) {
+                let run = match &mut run {
+                    Some(run) => run,
+                    none => none.insert(bench.open()?),
+                };
+                probe.rate.add(bench.replay(run, probe)?.0 == Shows::Fault);
+                if *origin == Origin::First && !probe.rate.is_steady() && probe.replays == 1 {
+                    (probe.replays, probe.rate) = (REPLAYS_IF_FLAKY, Rate::default());
+                    flaky_checks.insert(name.clone());
+                }
+            }
+        }
+        if run.is_none() {
+            break;
+        }
+    }
+    for Target { origin, probes, .. } in &mut targets {
+        let serves = |rate: Rate| rate.is_steady() || rate.failed > 0 && *origin == Origin::First;
+        probes.retain(|probe| serves(probe.rate));
+    }
+    targets.retain(|target| !target.probes.is_empty());
+    Ok(targets)
+}
