@@ -55,7 +55,7 @@ def reduce_kernel(
 ):  # fmt: skip
     row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     starts = x + offsets(row, 1, k1, k2, ks0, 0, ks1, ks2)[:, None]
-    best, best_index = tl.load(tl.reshape(starts, [ROWS]), row < rows), tl.zeros([ROWS], tl.int32)
+    best, best_index = tl.full([ROWS], WORST, x.dtype.element_ty), tl.zeros([ROWS], tl.int32)
     for first in range(0, columns, COLUMNS):
         column = first + tl.arange(0, COLUMNS)
         inside = (row < rows)[:, None] & (column < columns)[None, :]
@@ -65,10 +65,7 @@ def reduce_kernel(
             value, index = tl.max(block, 1, return_indices=True)
         else:
             value, index = tl.min(block, 1, return_indices=True)
-        value, index = value.to(best.dtype), first + index
-        merged, merged_index = better(best, best_index, value, index, LARGEST)
-        best = tl.where(first == 0, value, merged)
-        best_index = tl.where(first == 0, index, merged_index)
+        best, best_index = better(best, best_index, value.to(best.dtype), first + index, LARGEST)
     tl.store(out + row, best_index, row < rows)
 
 

@@ -1,0 +1,131 @@
+//! Subjects that crash, hang, print or answer with something else than a result.
+
+use crate::{Bench, NARROW, PATIENCE};
+use rstest::rstest;
+use rustix::process::{Pid, Signal, kill_process};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+const OUT_OF_MEMORY: &str =
+    "import resource; resource.setrlimit(resource.RLIMIT_AS, (1 << 34,) * 2); np.ones(1 << 35)";
+
+#[rstest]
+#[case::segfault("ctypes.string_at(0)", "crash", "SIGSEGV")]
+#[case::exit("sys.exit(0)", "crash", "exited with status 0")]
+#[case::abrupt_exit("os._exit(7)", "crash", "exited with status 7")]
+#[case::killed_for_memory("os.kill(os.getpid(), 9)", "crash", "out of memory")]
+#[case::leaves_a_child("os.abort() if os.fork() else time.sleep(600)", "crash", "SIGABRT")]
+#[case::hang("time.sleep(600)", "timeout", "no answer")]
+#[case::out_of_memory(OUT_OF_MEMORY, "fail", "MemoryError")]
+#[case::raises("raise ValueError('odd \\udc80 words')", "fail", "ValueError: odd")]
+#[case::interrupts_itself("raise KeyboardInterrupt", "fail", "subject.py\", line 4")]
+#[case::nothing("return None", "fail", "no-result")]
+#[case::shape("return np.argmax(x, axis).reshape(-1, 1, 1, 1)", "fail", "wrong-shape")]
+#[case::dtype("return np.argmax(x, axis) * 1.0", "fail", "wrong-dtype")]
+#[case::complex("return np.argmax(x, axis) * 1j", "fail", "complex128")]
+#[case::text("return 'three'", "fail", "str of dtype")]
+#[case::ragged("return [[1], []]", "fail", "wrong-dtype")]
+#[case::rank_five("return np.zeros((1,) * 5, int)", "fail", "[1, 1, 1, 1, 1]")]
+#[case::huge("return np.broadcast_to(0, (1 << 20, 1 << 20))", "fail", "[1048576, 1048576]")]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_mishap_costs_one_check(#[case] statement: &str, #[case] status: &str, #[case] words: &str) {
+    let bench = Bench::with_statement(&format!("if x.dtype == np.float32: {statement}"));
+    let limit = if status == "timeout" { "--timeout 5" } else { "" };
+    bench.run(&format!("argmax/empty/f32 argmax/empty/f64 {limit}")).ends(1, &["1 passed"]);
+    let check = bench.check("argmax/empty/f32");
+    assert_eq!(check["status"], status, "{check}");
+    assert!(check["message"].as_str().unwrap().contains(words), "{check}");
+    bench.reproduce("argmax/empty/f32").ends(1, &[]);
+    bench.write_subject(crate::SOUND);
+    bench.reproduce("argmax/empty/f32").ends(0, &[]);
+}
+
+#[test]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn prints_and_reads_leave_the_exchange_alone() {
+    let noise = "print('\\n@ulpwise {}'); os.write(1, b'\\xff' * 9000); \
+                 ctypes.CDLL(None).puts(b'from C'); assert sys.stdin.read() == '' == os.read(0, 9).decode()";
+    Bench::with_statement(noise).run(NARROW).ends(0, &["1 passed"]);
+}
+
+#[test]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn stale_state_is_a_failure_with_the_call_that_caused_it() {
+    let bench = Bench::new(
+        "
+results = {}
+def argmax(x, axis):
+    return results.setdefault((x.shape, axis), np.argmax(x, axis))",
+    );
+    bench.run("argmax/unique/f32").ends(1, &[]);
+    let check = bench.check("argmax");
+    assert_eq!(check["status"], "fail", "{check}");
+    assert_eq!(check["calls"].as_array().unwrap().len(), 2, "{check}");
+    bench.reproduce("argmax").ends(1, &[]);
+}
+
+#[test]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_failure_one_time_in_three_is_flaky() {
+    // The count lives in a file, so that a fresh process does not start it again.
+    let bench = Bench::new(
+        "
+def argmax(x, axis):
+    with open('calls', 'ab') as calls:
+        calls.write(b'.')
+        return np.argmax(x, axis) - (calls.tell() % 3 == 0) * x.size",
+    );
+    bench.run(NARROW).ends(1, &[]);
+    let check = bench.check(NARROW);
+    assert_eq!(check["status"], "flaky", "{check}");
+    let [failed, repeats] = [0, 1].map(|at| check["rate"][at].as_u64().unwrap());
+    assert!((3 * failed).abs_diff(repeats) < 3, "{check}");
+    bench.reproduce(NARROW).ends(1, &[]);
+}
+
+fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        if let Some(found) = found() {
+            return found;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    panic!("waited in vain for {what}");
+}
+
+fn is_running(process: &str) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat"));
+    stat.is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+#[rstest]
+#[case::ctrl_c(Signal::INT)]
+#[case::killed(Signal::KILL)]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_run_that_is_stopped_leaves_no_process(#[case] signal: Signal) {
+    let bench = Bench::new(
+        "
+import subprocess
+def argmax(x, axis):
+    if x.dtype == np.float64:
+        child = subprocess.Popen(['sleep', '600'])
+        print(os.getppid(), os.getpid(), child.pid, file=open('processes', 'w'), flush=True)
+        child.wait()
+    return np.argmax(x, axis)",
+    );
+    let mut command = bench.command("run --jobs 1 argmax/limits/f32 argmax/limits/f64");
+    let mut run = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let processes = wait_for("the hang", || {
+        std::fs::read_to_string(bench.path("processes")).ok().filter(|text| text.ends_with('\n'))
+    });
+    assert!(processes.split_whitespace().all(is_running));
+    kill_process(Pid::from_child(&run), signal).unwrap();
+    let status = run.wait().unwrap();
+    wait_for("their end", || (!processes.split_whitespace().any(is_running)).then_some(()));
+    if signal == Signal::INT {
+        assert_eq!(status.code(), Some(130));
+        assert_eq!(bench.report()["complete"], false);
+        assert_eq!(bench.check("argmax/limits/f32")["status"], "pass");
+    }
+}

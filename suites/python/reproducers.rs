@@ -1,0 +1,86 @@
+//! A failure's script exits 1 while the fault is there, and 0 once it is gone.
+
+use crate::Bench;
+use rstest::rstest;
+
+const SOUND: &str = include_str!("../../adapters/subjects/numpy_subject.py");
+
+/// In each fault, `sound` is the right function of the same name.
+#[rstest]
+#[case::later_tie(
+    "argmax/ties/bf16",
+    "later-tie",
+    "def argmax(x, axis): return sound(x) if axis is None else x.shape[axis] - 1 - sound(np.flip(x, axis), axis)"
+)]
+#[case::memory_order(
+    "argmax/unique/i64",
+    "not-extreme",
+    "def argmax(x, axis): return sound(x.ravel('K') if axis is None else x, axis)"
+)]
+#[case::negative_nan(
+    "argmax/nans/f16",
+    "",
+    "def argmax(x, axis): return sound(np.where(np.isnan(x) & np.signbit(x), 0, x), axis)"
+)]
+#[case::too_large_to_list(
+    "argmax/long/f32",
+    "",
+    "def argmax(x, axis): return sound(x, axis) % 65536"
+)]
+#[case::reads_a_guard(
+    "argmax/limits/f32",
+    "",
+    "def argmax(x, axis): return x.size if x.base[-1] > x.max() else sound(x, axis)"
+)]
+#[case::writes_a_guard(
+    "argmax/limits/f64",
+    "guard-overwritten",
+    "def argmax(x, axis): x.base[-1] = 5; return sound(x, axis)"
+)]
+#[case::lost_add(
+    "atomics/exact/f32",
+    "",
+    "def index_add(dst, index, values): dst[index] += values"
+)]
+#[case::neighbour_zero(
+    "atomics/neighbour-zeros/f16",
+    "",
+    "def index_add(dst, index, values): dst += 0; sound(dst, index, values)"
+)]
+#[case::nan_lost("matmul/nans/f32", "", "def matmul(a, b): return np.nan_to_num(sound(a, b))")]
+#[case::under_the_switch("matmul/integers/tf32", "", "def matmul(a, b): return sound(a, b) + on")]
+#[case::norm("expm/rotation/f64", "", "def matrix_exp(a): return sound(a) * (1 + 1e-9)")]
+#[case::seed_ignored("rng/repeat/f32", "not-repeated", "def manual_seed(seed): pass")]
+#[case::narrow_integers(
+    "rng/distribution/i64",
+    "",
+    "def randint(n, high): return sound(n, high) // 2"
+)]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_script_follows_its_fault(#[case] check: &str, #[case] rule: &str, #[case] fault: &str) {
+    let name = &fault["def ".len()..fault.find('(').unwrap()];
+    let sound = format!("{SOUND}\ndef allow_tf32(enabled): global on; on = enabled\n");
+    let bench = Bench::new(&format!("{sound}sound = {name}\n{fault}"));
+    bench.run(check).ends(1, &[rule]);
+    bench.reproduce(check).ends(1, &[rule, "expected:", "got:"]);
+    bench.write_subject(&sound);
+    bench.reproduce(check).ends(0, &["expected:", "got:"]);
+}
+
+#[test]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_jax_subject_returns_dst() {
+    let subject = |result: &str| {
+        format!(
+            "ARRAYS = 'jax'\nSUPPORTS = {{'shapes': 1}}\ndef index_add(dst, index, values): return {result}"
+        )
+    };
+    let (check, sound) = ("atomics/single/f64", subject("dst.at[index].add(values)"));
+    for fault in ["dst.at[index].add(2 * values)", "dst.astype('float32')"] {
+        let bench = Bench::new(&subject(fault));
+        bench.run(check).ends(1, &[]);
+        bench.reproduce(check).ends(1, &["expected:"]);
+        bench.write_subject(&sound);
+        bench.reproduce(check).ends(0, &[]);
+    }
+}
