@@ -48,7 +48,7 @@ class Embedded:
         exec(compile(source, path, "exec"), vars(module))
 
 
-sys.meta_path.insert(0, Embedded())  # type: ignore[arg-type]
+sys.meta_path.insert(0, Embedded())
 
 from ulpwise_worker.serve import serve
 

@@ -1,17 +1,19 @@
 """torch.compile with Inductor. It has no matrix_exp, for which Inductor calls the eager kernel."""
 
 from functools import cache, partial
-from typing import Any, Callable, Optional
+from types import FunctionType
+from typing import Any, Optional
 
 import torch
 import torch._dynamo
 import torch._inductor.config
+import torch.compiler.config
 
 ARRAYS = "torch"
 WORKERS = 16
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
 SUPPORTS = {
-    "shapes": 2,
+    "shapes": 4,
     # A reduction in front of argmax matters where memory order and logical order differ.
     "arg*/fused-mean": {
         "dtypes": ["f32"],
@@ -32,9 +34,17 @@ FACTS = {"inductor.triton.autotune_pointwise": False, "inductor.fullgraph": True
 
 
 @cache
-def compiled(function: Callable[..., Any], dynamic: bool = False, looped: bool = False) -> Any:
+def compiled(function: Any, dynamic: bool = False, looped: bool = False, tag: str = "") -> Any:
+    """`function` compiled. Code that was generated under one `tag` never serves another."""
+    own = FunctionType(function.__code__.replace(), globals())
     options = {"triton.persistent_reductions": not looped}
-    return torch.compile(function, fullgraph=True, dynamic=dynamic, options=options)
+    optimized = torch.compile(own, fullgraph=True, dynamic=dynamic, options=options)
+
+    def call(*arguments: Any) -> Any:
+        torch.compiler.config.cache_key_tag = tag
+        return optimized(*arguments)
+
+    return call
 
 
 def refuse_eager() -> None:
@@ -51,7 +61,10 @@ def reduce_graph(x: torch.Tensor, axis: Optional[int], largest: bool, mean: bool
 def reduce(
     x: torch.Tensor, axis: Optional[int], largest: bool, dynamic: bool = False, looped: bool = False
 ) -> Any:
-    return compiled(reduce_graph, dynamic, looped)(x, axis, largest, False)
+    # A dynamic kernel is tuned for the first shape that it meets. `dynamic` reuses it for all
+    # shapes, and `dynamic-looped` gets the one that a user with this shape would get.
+    octaves = [(size - 1).bit_length() for size in x.shape] if dynamic and looped else []
+    return compiled(reduce_graph, dynamic, looped, str(octaves))(x, axis, largest, False)
 
 
 def reduce_means(x: torch.Tensor, axis: Optional[int], largest: bool) -> Any:

@@ -38,8 +38,9 @@ class Recording:
             self.add_text(stage, kernel.asm.get(stage))
         named = {**dict(zip(function.arg_names, arguments)), **keywords}
         launch = {option: getattr(kernel.metadata, option, None) for option in OPTIONS}
+        launch["grid"] = named.pop("grid", None)
         launch["arguments"] = {name: shown(value) for name, value in named.items()}
-        self.launches.append({**launch, "grid": launch["arguments"].pop("grid", None)})
+        self.launches.append(launch)
 
     def inductor_graph(self, graph: Any, *_: Any, **__: Any) -> None:
         self.add_text("py", graph.source_code)

@@ -181,7 +181,7 @@ class Script:
         name, keywords = f"subject.{expression}", step["keywords"]
         if self.subject.path is None:
             if isinstance(function, functools.partial):
-                function, keywords = function.func, {**function.keywords, **keywords}
+                keywords, function = {**function.keywords, **keywords}, function.func
             name = function.__name__
             self.called.add(name)
         arguments = [*operands, *map(repr, step["arguments"])]
@@ -216,5 +216,5 @@ def result_dtype(step: Step) -> str | None:
     if step["function"] in ("argmax", "argmin"):
         return None
     if step["function"] in GENERATOR_FUNCTIONS:
-        return step["arguments"][1] if step["function"] == "uniform" else "i64"  # type: ignore[no-any-return]
+        return step["arguments"][1] if step["function"] == "uniform" else "i64"
     return Operand(*step["operands"][0]).dtype

@@ -69,7 +69,7 @@ class TorchArrays(Arrays):
         return facts
 
     def drawing(self) -> contextlib.AbstractContextManager[Any]:
-        return self.target if self.on_gpu else contextlib.nullcontext()  # type: ignore[no-any-return]
+        return self.target if self.on_gpu else contextlib.nullcontext()
 
     def place(self, data: Bytes) -> Any:
         return torch.from_numpy(data).to(self.target, copy=True)

@@ -33,10 +33,11 @@ pub fn open(options: &SubjectOptions) -> Result<Box<dyn Subject>, SubjectError> 
         json!({"name": options.subject, "path": source.path, "on": options.on.to_string()});
     let declared: Declared =
         interpreter.open(&source.modules(), &request).map_err(|error| match error {
-            SubjectError::Lost(how) => SubjectError::Environment(format!(
-                "the subject {} does not import: {how}\n\
-                 hint: --python must name Python 3.9 or newer, with NumPy",
-                options.subject
+            // The supervisor reports a loss at this point as one of the environment, and adds
+            // what Python printed, which is all that an old or broken interpreter leaves.
+            SubjectError::Lost(how) => SubjectError::Lost(format!(
+                "it does not import: {how}\n\
+                 hint: --python must name a working Python 3.9 or newer, with NumPy"
             )),
             other => other,
         })?;
