@@ -5,7 +5,9 @@ import os
 from functools import partial
 from typing import Any, Optional
 
+import numpy as np
 import torch
+from torch.torch_version import TorchVersion as Version
 
 ON_GPU = os.environ.get("ULPWISE_ON") != "cpu" and torch.accelerator.is_available()
 if not ON_GPU:
@@ -272,3 +274,7 @@ SUPPORTS: dict[str, Any] = {
 if not ON_GPU:
     # The interpreter computes with NumPy, which has no bf16.
     SUPPORTS.update(dtypes=["f16", "f32", "f64", "i32", "i64"], simulated=True)
+    if Version(triton.__version__) < "3.7.0" and Version(np.__version__) >= "2.4.0":
+        raise RuntimeError(
+            "this Triton's interpreter cannot loop under NumPy 2.4: install numpy<2.4"
+        )

@@ -21,7 +21,6 @@ STRUCT_CODES = {2: "H", 4: "I", 8: "Q"}
 class Dialect(NamedTuple):
     """How an array type spells things. `{}` is the expression that a template applies to."""
 
-    imports: tuple[str, ...]
     module: str
     upload: str
     view: str
@@ -39,23 +38,15 @@ class Dialect(NamedTuple):
 
 HOST_VIEW = "np.ndarray({shape}, {0}.dtype, {0}, offset={byte_offset}, strides={byte_strides})"
 DIALECTS = {
-    "numpy": Dialect(("import numpy as np",), "np", "{}", HOST_VIEW, "np.asarray({})"),
-    "jax": Dialect(
-        ("import jax", "import numpy as np"),
-        "np",
-        "{}",
-        f"jax.device_put({HOST_VIEW})",
-        "np.asarray({})",
-    ),
+    "numpy": Dialect("np", "{}", HOST_VIEW, "np.asarray({})"),
+    "jax": Dialect("np", "{}", f"jax.device_put({HOST_VIEW})", "np.asarray({})"),
     "cupy": Dialect(
-        ("import cupy", "import numpy as np"),
         "np",
         "cupy.array({})",
         "cupy.ndarray({shape}, {0}.dtype, {0}.data + {byte_offset}, strides={byte_strides})",
         "cupy.asnumpy({})",
     ),
     "torch": Dialect(
-        ("import torch",),
         "torch",
         "{}.to(DEVICE, copy=True)",
         "{0}.as_strided({shape}, {strides}, {offset})",
@@ -81,12 +72,12 @@ def decode(bits: NDArray[Any], dtype: str) -> NDArray[Any]:
 
 
 def value_text(value: Any) -> str:
-    """The shortest text that gives the same bits again by way of a Python float."""
+    """A short text that gives the same bits again by way of a Python float."""
     if value.dtype.kind == "i":
         return str(value)
     if not np.isfinite(value):
         return f'float("{value}")'
-    short = float(str(value))
+    short = float(str(value) if value.dtype == np.float32 else value)
     return repr(short if value.dtype.type(short) == value else float(value))
 
 

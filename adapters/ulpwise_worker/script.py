@@ -19,6 +19,8 @@ from .witnesses import Test, cell_test, counting_test, element_test, form_test
 
 MODULES = ["base64", "contextlib", "faulthandler", "importlib.util", "math", "os", "struct"]
 MODULES += ["subprocess", "sys", "zlib"]
+LIBRARIES = {name: f"import {name}" for name in ("cupy", "jax", "ml_dtypes", "torch")}
+LIBRARIES["np"] = "import numpy as np"
 # How long an attempt may take before it counts as a hang. Frameworks may have to compile.
 SECONDS, SECONDS_WITH_COMPILES = 10, 120
 
@@ -74,29 +76,15 @@ class Script:
             expected=test.expected,
             passed=77 if crashes else 0,
         )
-        environment, definitions = self.environment(), self.definitions()
-        main = f"{self.device_choice()}\n\n\n{attempt}\n\n\n{verdict}"
-        code = f"{environment}\n{definitions}\n{main}"
-        standard = [f"import {name}" for name in MODULES if re.search(rf"\b{name}\.\w", code)]
-        libraries = [*self.dialect.imports]
-        libraries += ["import numpy as np"] * (
-            "np." in main and "import numpy as np" not in libraries
-        )
-        libraries += ["import ml_dtypes"] * ("ml_dtypes." in main)
-
-        def lacking(imports: list[str]) -> str:
-            return "\n".join(line for line in imports if line not in definitions.splitlines())
-
-        opening = "import os\n" + environment if environment else ""
-        parts = [
-            self.heading(),
-            lacking(standard).replace("import os\n", "", bool(opening)),
-            opening,
-        ]
-        return (
-            "\n\n".join(filter(None, [*parts, definitions, lacking(libraries), main.lstrip()]))
-            + "\n"
-        )
+        main = f"{self.device_choice()}\n\n\n{attempt}\n\n\n{verdict}".lstrip()
+        # Variables are set before any library is imported, and a subject imports its own first.
+        opening = "\n\n".join(filter(None, [self.environment(), self.definitions()]))
+        standard = [f"import {name}" for name in MODULES if uses(opening + main, name)]
+        own = [line for line in opening.splitlines() if line not in standard]
+        libraries = [line for name, line in LIBRARIES.items() if uses(main, name)]
+        libraries = [line for line in libraries if line not in own]
+        parts = [[self.heading()], standard, own, libraries, [main]]
+        return "\n\n".join("\n".join(lines).strip() for lines in parts if lines) + "\n"
 
     def heading(self) -> str:
         libraries = [self.subject.array_type, "triton", "scipy"]
@@ -209,6 +197,10 @@ class Script:
             return form_test(shape, result_dtype(step), self.dialect)
         judged = "dst" if "dst" in operands and not returns_dst else "result"
         return element_test(self.witness, self.dialect.flat(judged))
+
+
+def uses(code: str, module: str) -> bool:
+    return re.search(rf"(?<![\w./]){module}\.\w", code) is not None
 
 
 def result_dtype(step: Step) -> str | None:
