@@ -7,6 +7,7 @@ import cupyx.scipy.linalg
 from cupy._core import _routines_linalg as linalg_core
 
 ARRAYS = "cupy"
+WORKERS = 16
 SUPPORTS = {
     "index_add": {"dtypes": ["f16", "f32", "f64"]},
     "matrix_exp": {"dtypes": ["f32", "f64"], "ranks": [2]},

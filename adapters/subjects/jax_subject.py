@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 
 ARRAYS = "jax"
+WORKERS = 16
 # XLA compiles for each shape.
 SUPPORTS = {
     "shapes": 8,

@@ -5,6 +5,7 @@ from typing import Optional
 import torch
 
 ARRAYS = "torch"
+WORKERS = 16
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
 
 

@@ -61,7 +61,6 @@ class CupyArrays(Arrays):
             return super().keep(result, indices)
         check_size(result.shape)
         if result.dtype not in SHORT_NAMES or not result.flags.c_contiguous or result.size == 0:
-            # On the host, since CuPy's own kernels flush subnormals.
             return super().keep(result.get(), indices)
         data = cupy.empty(result.nbytes, np.uint8)
         data.data.copy_from_device_async(result.data, result.nbytes)

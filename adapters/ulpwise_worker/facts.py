@@ -16,6 +16,9 @@ SWITCHES = re.compile(r"(TORCH|PYTORCH|TRITON|CUPY|JAX|XLA|CUBLAS|HIPBLAS|ROCBLA
 # Locations change from run to run, and secrets must stay out of a report.
 NO_SWITCHES = re.compile(r"DIR|PATH|HOME|URL|KEY|TOKEN|PASS|SECRET")
 INSTALLED = re.compile(r"(.*/(?:site|dist)-packages)/([^/.]+)")
+# A larger file counts by its size and its two ends, where a shared library has its build id and
+# its table of sections. Each worker would otherwise read gigabytes.
+MOST_READ = 1 << 23
 SYSTEM_FOLDERS = ("/lib", "/usr/lib", os.path.join(sys.base_prefix, "lib"))
 
 
@@ -58,8 +61,10 @@ def installed_record(folder: str, package: str) -> bytes:
 def hash_file(path: str) -> bytes:
     digest = hashlib.sha256()
     with contextlib.suppress(OSError), open(path, "rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
+        size = os.fstat(file.fileno()).st_size
+        digest.update(b"%d %b" % (size, file.read(MOST_READ // 2)))
+        file.seek(max(size - MOST_READ // 2, file.tell()))
+        digest.update(file.read())
     return digest.digest()
 
 
@@ -74,10 +79,7 @@ def hash_code(subject: ModuleType) -> str:
             records[installed.groups()] = installed_record(*installed.groups())
         if installed and records[installed.groups()]:
             continue
-        # Vendor libraries in wheels are large, and their names and sizes tell releases apart.
-        if installed and ".so" in file and os.path.isfile(file) and os.path.getsize(file) > 1 << 23:
-            digests.add(f"{os.path.basename(file)} {os.path.getsize(file)}".encode())
-        elif installed or not file.startswith(SYSTEM_FOLDERS):
+        if installed or not file.startswith(SYSTEM_FOLDERS):
             digests.add(hash_file(file))
     digests |= {hashlib.sha256(record).digest() for record in records.values()}
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()

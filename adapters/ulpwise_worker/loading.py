@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import importlib
 import importlib.util
 import os
@@ -34,6 +35,22 @@ def load_fresh_under(folder: str) -> None:
 
     sys.path_hooks.insert(0, finder)
     sys.path_importer_cache.pop(folder, None)
+
+
+def keep_bytecode_under(cache: str) -> None:
+    """Gives bytecode a home if the libraries have none and cannot keep it, as in many containers.
+
+    Each worker would otherwise compile PyTorch's Python files again, which takes half a minute.
+    """
+    spec = importlib.util.find_spec("numpy")
+    if not (spec and spec.origin and spec.cached) or os.path.exists(spec.cached):
+        return
+    packages = os.path.dirname(os.path.dirname(spec.origin))
+    if sys.dont_write_bytecode or not os.access(os.path.dirname(spec.origin), os.W_OK):
+        # Images may give every file one date, so the installed releases choose the folder.
+        installed = repr([sys.version, sorted(os.listdir(packages))]).encode()
+        sys.pycache_prefix = os.path.join(cache, hashlib.sha256(installed).hexdigest()[:16])
+        sys.dont_write_bytecode = False
 
 
 def module_name(path: str) -> str | None:

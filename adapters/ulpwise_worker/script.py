@@ -101,6 +101,8 @@ class Script:
 
     def environment(self) -> str:
         variables = dict(self.subject.hidden)
+        if self.subject.array_type == "jax" and self.subject.arrays.device.kind != "cpu":
+            variables["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         if "ULPWISE_ON" in self.source() and self.subject.arrays.device.kind == "cpu":
             variables["ULPWISE_ON"] = "cpu"
         return "\n".join(f"os.environ.setdefault{item!r}" for item in variables.items())

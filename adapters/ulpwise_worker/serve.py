@@ -16,6 +16,7 @@ from io import BufferedReader, BufferedWriter
 from typing import Any, NoReturn
 
 from .errors import SetupError, SubjectError, describe
+from .loading import keep_bytecode_under
 
 # Starts each reply. Any other line in the pipe is a crash report or a start-up script's print.
 MARK = b"\n@ulpwise "
@@ -65,6 +66,8 @@ def guard_process(requests: BufferedReader, replies: BufferedWriter) -> None:
 
 def answer_all(requests: BufferedReader, replies: BufferedWriter) -> None:
     options = json.loads(requests.readline())
+    if options.get("bytecode"):
+        keep_bytecode_under(options["bytecode"])
     try:
         import numpy  # noqa: F401
     except ImportError as error:

@@ -153,7 +153,8 @@ fn these_mistakes_need_no_python(#[case] flags: &str, #[case] code: i32, #[case]
 #[test]
 #[ignore = "needs Python with ci/python-requirements.txt"]
 fn a_policy_file_allows_only_what_it_declares() {
-    let bench = Bench::with_statement("if axis is None: return x.size - 1 - x.ravel()[::-1].argmax()");
+    let bench =
+        Bench::with_statement("if axis is None: return x.size - 1 - x.ravel()[::-1].argmax()");
     bench.write("policy.toml", include_str!("../../fixtures/policy/format-1.toml"));
     bench.run("argmax/ties/f32 argmax/ties/f64 --policy policy.toml").ends(1, &["1 passed"]);
     assert_eq!(bench.check("argmax/ties/f32")["status"], "pass");

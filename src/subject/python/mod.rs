@@ -29,8 +29,13 @@ pub fn open(options: &SubjectOptions) -> Result<Box<dyn Subject>, SubjectError> 
     let source = Source::find(&options.subject)?;
     refuse_native_options(options)?;
     let mut interpreter = Interpreter::start(options)?;
-    let request =
-        json!({"name": options.subject, "path": source.path, "on": options.on.to_string()});
+    let cache = options.private_cache.clone().or_else(|| Some(dirs::cache_dir()?.join("ulpwise")));
+    let request = json!({
+        "name": options.subject,
+        "path": source.path,
+        "on": options.on.to_string(),
+        "bytecode": cache.and_then(|cache| cache.join("bytecode").to_str().map(String::from)),
+    });
     let declared: Declared =
         interpreter.open(&source.modules(), &request).map_err(|error| match error {
             // The supervisor reports a loss at this point as one of the environment, and adds
