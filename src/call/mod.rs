@@ -20,4 +20,4 @@ pub use output::{Outcome, Output};
 pub use request::{Call, Extreme};
 pub use saved::{CaseFileError, SavedCase};
 pub use subject::{Attachment, Description, Placement, Subject, SubjectError, Variant};
-pub use support::{Pace, Repeatability, Support};
+pub use support::{Pace, Repeatability, Support, Tier};

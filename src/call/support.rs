@@ -29,6 +29,18 @@ pub enum Repeatability {
     Promised,
 }
 
+/// From which profile on a variant gets checks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tier {
+    /// From `quick` on.
+    Usual,
+    /// From `full` on.
+    Further,
+    /// Another setting of some variant. From `full` on, where it is spared the largest cases.
+    Setting,
+}
+
 /// The inputs that a variant takes, and what it offers beyond the contract.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -60,6 +72,8 @@ pub struct Support {
     pub repeatability: Repeatability,
     /// The name of the published algorithm that a generator follows bit for bit.
     pub algorithm: Option<String>,
+    /// From which profile on it gets checks.
+    pub tier: Tier,
 }
 
 impl Default for Support {
@@ -79,6 +93,7 @@ impl Default for Support {
             old_values: false,
             repeatability: Repeatability::Expected,
             algorithm: None,
+            tier: Tier::Usual,
         }
     }
 }

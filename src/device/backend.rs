@@ -19,6 +19,9 @@ pub enum DeviceError {
     /// One call returned an error status. The device still works.
     #[error("{0}")]
     Status(String),
+    /// A library does not offer what one call asks for. The device still works.
+    #[error("{0}")]
+    Unsupported(String),
     /// A kernel faulted, and the device can run nothing more.
     #[error("{0}")]
     Lost(String),
@@ -146,4 +149,14 @@ pub trait Device: Send + Sync {
 
     /// The vendor's BLAS, or the reason why there is none.
     fn blas(&self) -> Result<&dyn Blas, String>;
+
+    /// The vendor's Lt library, or the reason why there is none.
+    fn blas_lt(&self) -> Result<&dyn Blas, String> {
+        self.blas().and(Err("the device has no Lt library".into()))
+    }
+
+    /// Traits of the device that no check measures, by name.
+    fn measure(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
 }

@@ -1,7 +1,56 @@
 //! A vendor's matrix product.
 
-use super::DeviceError;
+use super::{Device, DeviceError, Vendor};
 use crate::tensor::DType;
+
+/// One of a vendor's two libraries for products.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Library {
+    /// The BLAS itself, which chooses its own algorithm and workspace.
+    Plain,
+    /// The one whose caller chooses both.
+    Lt,
+}
+
+impl Library {
+    /// How its variants' names start.
+    pub fn name(self, vendor: Vendor) -> &'static str {
+        match (vendor, self) {
+            (Vendor::Nvidia, Self::Plain) => "cublas",
+            (Vendor::Nvidia, Self::Lt) => "cublaslt",
+            (Vendor::Amd, Self::Plain) => "hipblas",
+            (Vendor::Amd, Self::Lt) => "hipblaslt",
+        }
+    }
+
+    /// The library on `device`, or the reason why it has none.
+    pub fn on(self, device: &dyn Device) -> Result<&dyn Blas, String> {
+        match self {
+            Self::Plain => device.blas(),
+            Self::Lt => device.blas_lt(),
+        }
+    }
+}
+
+/// Which of the algorithms that a heuristic offers. Ranks count from 0, the best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Choice {
+    /// The one of this rank.
+    Rank(usize),
+    /// One of this rank or a later one, picked by the product's sizes.
+    From(usize),
+}
+
+impl Choice {
+    /// How many algorithms to ask the heuristic for.
+    pub fn asked(self) -> usize {
+        match self {
+            Self::Rank(0) => 1,
+            // Always as many, since a heuristic's order may depend on the number.
+            _ => 64,
+        }
+    }
+}
 
 /// A batch of column-major matrices, as BLAS takes them. `P` is a device address, or stands for one.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +92,30 @@ pub struct Gemm<P = u64> {
     pub tf32: bool,
     /// Whether partial sums may be kept in a 16-bit dtype.
     pub narrow_reduction: bool,
+    /// Who computes it.
+    pub library: Library,
+    /// For [`Library::Lt`]: the bytes of workspace, at most [`Gemm::MOST_WORKSPACE`].
+    pub workspace: usize,
+    /// For [`Library::Lt`]: the algorithm.
+    pub algorithm: Choice,
+}
+
+impl Gemm {
+    /// The size that NVIDIA recommends for Hopper.
+    pub const MOST_WORKSPACE: usize = 32 << 20;
+
+    /// The rank of the algorithm to run, when the heuristic has `offered` so many.
+    pub fn chosen(&self, offered: usize) -> Result<usize, DeviceError> {
+        match self.algorithm {
+            Choice::Rank(rank) if rank < offered => Ok(rank),
+            Choice::From(rank) if rank < offered => {
+                Ok(rank + (self.m + self.n + self.k) % (offered - rank))
+            }
+            _ => Err(DeviceError::Unsupported(format!(
+                "the library's heuristic offers {offered} algorithms for this product"
+            ))),
+        }
+    }
 }
 
 impl<P: Copy> Gemm<P> {
@@ -53,7 +126,23 @@ impl<P: Copy> Gemm<P> {
             Matrix { first: address(first), transposed, leading, batch_stride }
         });
         let Self { dtype, m, n, k, batch, beta, tf32, narrow_reduction, .. } = *self;
-        Gemm { dtype, m, n, k, batch, a, b, c, beta, tf32, narrow_reduction }
+        let Self { library, workspace, algorithm, .. } = *self;
+        Gemm {
+            dtype,
+            m,
+            n,
+            k,
+            batch,
+            a,
+            b,
+            c,
+            beta,
+            tf32,
+            narrow_reduction,
+            library,
+            workspace,
+            algorithm,
+        }
     }
 }
 
@@ -62,6 +151,7 @@ pub trait Blas: Send + Sync {
     /// Does the slow part of starting the library, which the first product would do otherwise.
     fn prepare(&self) -> Result<(), DeviceError>;
 
-    /// Starts a product after all earlier launches. A refusal is [`DeviceError::Status`].
+    /// Starts a product after all earlier launches. An error status is [`DeviceError::Status`],
+    /// and a product for which the library has no algorithm is [`DeviceError::Unsupported`].
     fn gemm(&self, gemm: &Gemm) -> Result<(), DeviceError>;
 }

@@ -19,7 +19,7 @@ mod sim;
 pub use backend::{
     Device, DeviceError, DeviceOptions, Identity, Job, Kernel, Launch, Memory, Module,
 };
-pub use blas::{Blas, Gemm, Matrix};
+pub use blas::{Blas, Choice, Gemm, Library, Matrix};
 pub use chip::{AtomicAdd, Chip, Vendor};
 pub use compiler::filled;
 #[cfg(feature = "cuda")]

@@ -16,7 +16,7 @@ mod testing;
 pub use judge::judge;
 pub use shrink::{Candidate, smaller_cases};
 
-use crate::call::{Call, Operation, Support, Variant};
+use crate::call::{Call, Operation, Support, Tier, Variant};
 use crate::check::{Check, Family, Notes, Profile, Seen, Tally, Verdict};
 
 /// All that the rest of the suite knows of an operation.
@@ -43,6 +43,19 @@ fn contract(operation: Operation) -> &'static Contract {
     }
 }
 
+/// Whether a variant of `tier` gets `family` under `profile`.
+fn reaches(tier: Tier, family: &Family, profile: Profile) -> bool {
+    match (tier, profile) {
+        (Tier::Usual, _) | (_, Profile::Exhaustive) => true,
+        (_, Profile::Quick) => false,
+        (Tier::Further, Profile::Full) => true,
+        // Libraries split skinny products, which is where workspaces and algorithms differ most.
+        (Tier::Setting, Profile::Full) => {
+            family.profile == Profile::Quick || family.name == matmul::SKINNY_FAMILY
+        }
+    }
+}
+
 /// The checks that `variants` get under `profile`, in the order in which they run.
 pub fn checks(variants: &[Variant], profile: Profile) -> Vec<Check> {
     let mut checks = Vec::new();
@@ -54,6 +67,7 @@ pub fn checks(variants: &[Variant], profile: Profile) -> Vec<Check> {
                 let takers = variants.iter().filter(|variant| {
                     variant.operation == operation
                         && variant.support.dtypes.contains(&mode.dtype)
+                        && reaches(variant.support.tier, family, profile)
                         && family.count(variant.support.pace, profile) > 0
                 });
                 checks.extend(takers.map(|variant| Check {

@@ -1,5 +1,6 @@
 //! cuBLAS's matrix product. The library is loaded by path, which cudarc cannot do.
 
+use super::cublaslt::Lt;
 use super::driver::Context;
 use super::search::{Search, Wanted};
 use crate::device::library::functions;
@@ -30,7 +31,7 @@ const SWITCHES: [&str; 3] =
 type Handle = *mut c_void;
 /// A device pointer, and a host pointer to a scalar of the type that sums have.
 type Address = u64;
-type Scalar = *const c_void;
+pub(super) type Scalar = *const c_void;
 
 // Statuses and the math mode are integers: the mode is a set of flags, and a later release may
 // return a status that cudarc's enum lacks.
@@ -63,10 +64,12 @@ pub(super) struct Cublas {
     file: PathBuf,
     session: Mutex<Session>,
     context: Arc<Context>,
+    /// The cuBLASLt that this cuBLAS was linked to.
+    pub(super) lt: Result<Lt, String>,
 }
 
 /// The types of the elements and of the arithmetic.
-fn types(gemm: &Gemm) -> Result<(Type, Compute), DeviceError> {
+pub(super) fn types(gemm: &Gemm) -> Result<(Type, Compute), DeviceError> {
     Ok(match gemm.dtype {
         DType::F16 => (Type::CUDA_R_16F, Compute::CUBLAS_COMPUTE_32F),
         DType::Bf16 => (Type::CUDA_R_16BF, Compute::CUBLAS_COMPUTE_32F),
@@ -77,12 +80,18 @@ fn types(gemm: &Gemm) -> Result<(Type, Compute), DeviceError> {
     })
 }
 
+/// Alpha and beta in the type that sums have, each at the start of a little-endian word.
+pub(super) fn weights(gemm: &Gemm) -> [u64; 2] {
+    let sums = if gemm.dtype == DType::F64 { DType::F64 } else { DType::F32 };
+    [1.0, gemm.beta].map(|weight| sums.encode(weight))
+}
+
 fn math_mode(gemm: &Gemm) -> c_int {
     let wide_sums = Math::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION as c_int;
     Math::CUBLAS_DEFAULT_MATH as c_int | if gemm.narrow_reduction { 0 } else { wide_sums }
 }
 
-fn transpose(matrix: Matrix) -> Transpose {
+pub(super) fn transpose(matrix: Matrix) -> Transpose {
     if matrix.transposed { Transpose::CUBLAS_OP_T } else { Transpose::CUBLAS_OP_N }
 }
 
@@ -92,6 +101,7 @@ impl Cublas {
             let session = Mutex::new(Session(null_mut()));
             Ok(Self {
                 functions: Functions::load(library)?,
+                lt: Lt::bind(library, context).map_err(|why| format!("cannot use cuBLASLt: {why}")),
                 file,
                 session,
                 context: context.clone(),
@@ -115,14 +125,9 @@ impl Cublas {
     }
 
     fn check(&self, function: &str, status: c_int) -> Result<(), DeviceError> {
-        if status == 0 {
-            return Ok(());
-        }
-        // The status may only echo a fault of an earlier kernel.
-        self.context.synchronize()?;
         // SAFETY: for any status cuBLAS returns a static text that ends in NUL.
-        let name = unsafe { CStr::from_ptr((self.functions.cublasGetStatusName)(status)) };
-        Err(DeviceError::Status(format!("{function} returned {}", name.to_string_lossy())))
+        let name = || unsafe { CStr::from_ptr((self.functions.cublasGetStatusName)(status)) };
+        self.context.check(function, status, || name().to_string_lossy().into())
     }
 
     /// Calls `work` with the handle, which is made on first use since that is slow.
@@ -142,7 +147,7 @@ impl Cublas {
     }
 
     fn multiply(&self, handle: Handle, gemm: &Gemm) -> Result<(), DeviceError> {
-        let &Gemm { a, b, c, beta, .. } = gemm;
+        let &Gemm { a, b, c, .. } = gemm;
         let sizes = [gemm.m, gemm.n, gemm.k, gemm.batch, a.leading, b.leading, c.leading];
         if sizes.iter().any(|&size| c_int::try_from(size).is_err()) {
             return Err(DeviceError::Status(format!(
@@ -151,11 +156,9 @@ impl Cublas {
         }
         let [m, n, k, batch, lda, ldb, ldc] = sizes.map(|size| size as c_int);
         let (element, compute) = types(gemm)?;
-        let (singles, doubles) = ([1.0, beta as f32], [1.0, beta]);
-        let [alpha, beta]: [Scalar; 2] = match gemm.dtype {
-            DType::F64 => doubles.each_ref().map(|scalar| std::ptr::from_ref(scalar).cast()),
-            _ => singles.each_ref().map(|scalar| std::ptr::from_ref(scalar).cast()),
-        };
+        let weights = weights(gemm);
+        let [alpha, beta]: [Scalar; 2] =
+            weights.each_ref().map(|bits| std::ptr::from_ref(bits).cast());
         let (cublas, algorithm) = (&self.functions, Algorithm::CUBLAS_GEMM_DFALT);
         // SAFETY: the handle is alive, and the scalars are read before each call returns. The
         // other pointers are the device's, which the host never follows.

@@ -46,6 +46,21 @@ impl Context {
         self.bind()?;
         result::ctx::synchronize().map_err(lost)
     }
+
+    /// The error, unless the `status` of a library's `function` is 0.
+    pub(super) fn check(
+        &self,
+        function: &str,
+        status: i32,
+        name: impl FnOnce() -> String,
+    ) -> Result<(), DeviceError> {
+        if status == 0 {
+            return Ok(());
+        }
+        // The status may only echo a fault of an earlier kernel.
+        self.synchronize()?;
+        Err(DeviceError::Status(format!("{function} returned {}", name())))
+    }
 }
 
 impl Drop for Context {

@@ -1,6 +1,7 @@
 //! NVIDIA GPUs. The driver, NVRTC and cuBLAS are all loaded at run time.
 
 mod cublas;
+mod cublaslt;
 mod driver;
 mod gpu;
 mod nvrtc;
@@ -108,5 +109,10 @@ impl Device for Cuda {
             Ok(cublas) => Ok(cublas),
             Err(problem) => Err(problem.lines().next().unwrap_or_default().into()),
         }
+    }
+
+    fn blas_lt(&self) -> Result<&dyn Blas, String> {
+        self.blas()?;
+        Ok(self.cublas.as_ref()?.lt.as_ref()?)
     }
 }

@@ -306,7 +306,7 @@ pub(super) const FAMILIES: &[Family] = &[
         },
     ),
     full(
-        "skinny",
+        super::SKINNY_FAMILY,
         "Exact products with K up to 65,536, or with one very long side.",
         SKINNY.len(),
         |draw| {

@@ -17,6 +17,8 @@ mod values;
 
 use super::Contract;
 
+pub(super) const SKINNY_FAMILY: &str = "skinny";
+
 pub(super) const CONTRACT: Contract = Contract {
     families: &[families::FAMILIES],
     judge: judge::judge,

@@ -7,6 +7,7 @@ use crate::call::{Outcome, Output, Placement};
 use crate::device::{Device, DeviceError, Launch, Memory, Module};
 use crate::tensor::Tensor;
 use rayon::prelude::*;
+use std::time::{Duration, Instant};
 
 /// As for an allocation of its own, so that a kernel takes the same path under both placements.
 const ALIGNMENT: usize = 256;
@@ -26,6 +27,8 @@ pub(super) struct Executor<'a> {
     pub(super) device: &'a dyn Device,
     pub(super) modules: &'a [Option<Box<dyn Module>>],
     pub(super) arena: &'a mut Arena,
+    /// The time so far from each first launch to the end of the last.
+    pub(super) busy: Duration,
 }
 
 /// Where everything lies in the arena: tensors, then the table, then scratch space.
@@ -104,7 +107,7 @@ fn pack(plans: &[Plan<'_>], mut staging: &mut [u8]) -> Vec<Contents> {
 fn outcome(
     plan: &Plan<'_>,
     contents: Contents,
-    raised: Option<String>,
+    stopped: Option<Outcome>,
     after: impl Fn(usize, &Tensor) -> Tensor,
 ) -> Outcome {
     let mut output = Output::default();
@@ -118,7 +121,7 @@ fn outcome(
             (_, None) => {}
         }
     }
-    raised.map_or(Outcome::Done(output), Outcome::Raised)
+    stopped.unwrap_or(Outcome::Done(output))
 }
 
 impl Executor<'_> {
@@ -169,19 +172,22 @@ impl Executor<'_> {
         rest[..8 * words.len()].copy_from_slice(bytemuck::cast_slice(&words));
 
         memory.write(staging)?;
-        let raised = issue(self.device, self.modules, &commands, base, plans.len())?;
+        let start = Instant::now();
+        let stopped = issue(self.device, self.modules, &commands, base, plans.len())?;
+        memory.read(&mut [])?;
+        self.busy += start.elapsed();
         memory.read(&mut staging[..offsets.table])?;
 
-        let finished = (plans, contents, raised, offsets.buffers).into_par_iter();
-        let unpack = |(plan, contents, raised, offsets): (_, _, _, Vec<usize>)| {
-            outcome(plan, contents, raised, |number, before| {
+        let finished = (plans, contents, stopped, offsets.buffers).into_par_iter();
+        let unpack = |(plan, contents, stopped, offsets): (_, _, _, Vec<usize>)| {
+            outcome(plan, contents, stopped, |number, before| {
                 before.with_buffer(&staging[offsets[number]..][..before.buffer().len()])
             })
         };
         Ok(finished.map(unpack).collect())
     }
 
-    fn run_alone(&self, plan: &Plan<'_>) -> Result<Outcome, DeviceError> {
+    fn run_alone(&mut self, plan: &Plan<'_>) -> Result<Outcome, DeviceError> {
         let plans = std::slice::from_ref(plan);
         let contents: Contents = plan.buffers.iter().map(Buffer::content).collect();
         let mut memories = Vec::new();
@@ -194,7 +200,10 @@ impl Executor<'_> {
         let mut table = self.device.allocate(table::size(plans).max(1))?;
         let (words, commands) = table::write(plans, &[addresses], table.address());
         table.write(bytemuck::cast_slice(&words))?;
-        let raised = issue(self.device, self.modules, &commands, table.address(), 1)?.remove(0);
+        let start = Instant::now();
+        let stopped = issue(self.device, self.modules, &commands, table.address(), 1)?.remove(0);
+        table.read(&mut [])?;
+        self.busy += start.elapsed();
 
         let mut buffers = Vec::new();
         for (memory, content) in memories.iter().zip(&contents) {
@@ -202,19 +211,20 @@ impl Executor<'_> {
             memory.read(&mut bytes)?;
             buffers.push(bytes);
         }
-        Ok(outcome(plan, contents, raised, |number, before| before.with_buffer(&buffers[number])))
+        Ok(outcome(plan, contents, stopped, |number, before| before.with_buffer(&buffers[number])))
     }
 }
 
-/// Issues `commands`, whose table lies at `base`. Returns the error status, if any, of each plan.
+/// Issues `commands`, whose table lies at `base`. Returns the outcome of each plan that a library
+/// failed or declined.
 fn issue(
     device: &dyn Device,
     modules: &[Option<Box<dyn Module>>],
     commands: &[Command<'_>],
     base: u64,
     plans: usize,
-) -> Result<Vec<Option<String>>, DeviceError> {
-    let mut raised = vec![None; plans];
+) -> Result<Vec<Option<Outcome>>, DeviceError> {
+    let mut stopped = vec![None; plans];
     for command in commands {
         match command {
             Command::Launch { module, kernel, rows, jobs } => {
@@ -222,12 +232,17 @@ fn issue(
                 module.launch(Launch { kernel, table: base + rows, jobs })?;
             }
             Command::Gemm { plan, gemm } => {
-                match device.blas().map_err(DeviceError::Environment)?.gemm(gemm) {
-                    Err(DeviceError::Status(words)) => raised[*plan] = Some(words),
+                match gemm.library.on(device).map_err(DeviceError::Environment)?.gemm(gemm) {
+                    Err(DeviceError::Status(words)) => {
+                        stopped[*plan] = Some(Outcome::Raised(words))
+                    }
+                    Err(DeviceError::Unsupported(words)) => {
+                        stopped[*plan] = Some(Outcome::Declined(words))
+                    }
                     other => other?,
                 }
             }
         }
     }
-    Ok(raised)
+    Ok(stopped)
 }

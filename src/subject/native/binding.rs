@@ -2,15 +2,15 @@
 
 use super::plan::Plan;
 use crate::call::{Call, Pace, Support, Variant};
-use crate::device::Chip;
+use crate::device::{Chip, Library};
 use crate::tensor::DType;
 
 /// The device that variants are declared for.
 pub(super) struct Target<'a> {
     pub(super) chip: &'a Chip,
     pub(super) pace: Pace,
-    /// Why [`Plan::gemm`] cannot be used, if it cannot.
-    pub(super) blas: Result<(), String>,
+    /// Why [`Plan::gemm`] cannot use a library, if it cannot.
+    pub(super) blas: &'a dyn Fn(Library) -> Result<(), String>,
 }
 
 impl Target<'_> {
@@ -31,9 +31,9 @@ pub(super) trait Binding {
     /// The variants, with the same names and dtypes for every target. The usual one comes first.
     fn variants(&self, target: &Target<'_>) -> Vec<Variant>;
 
-    /// Whether `variant` calls the vendor's BLAS, which is then started ahead of time.
-    fn uses_blas(&self, _variant: &str) -> bool {
-        false
+    /// The vendor's library that `variant` calls, which is then started ahead of time.
+    fn library(&self, _variant: &str, _chip: &Chip) -> Option<Library> {
+        None
     }
 
     /// Queues the work of a valid call that `variant` admits, or gives a reason to decline it.

@@ -1,6 +1,7 @@
 //! The memory that a call needs on the device.
 
-use crate::tensor::{Arrangement, DType, Layout, Tensor};
+use crate::tensor::{DType, Layout, Tensor};
+use std::ops::Range;
 
 /// One allocation, or one stretch of the arena.
 pub(super) enum Buffer<'a> {
@@ -12,11 +13,6 @@ pub(super) enum Buffer<'a> {
 }
 
 impl Buffer<'_> {
-    pub(super) fn result(dtype: DType, shape: &[usize]) -> Self {
-        let (layout, cells) = Arrangement::row_major(shape.len()).lay_out(shape);
-        Self::Result(dtype, layout, cells)
-    }
-
     pub(super) fn bytes(&self) -> usize {
         match *self {
             Self::Operand(tensor) => tensor.buffer().len(),
@@ -44,7 +40,17 @@ impl Buffer<'_> {
     }
 }
 
-/// A dense result that nothing has written: NaNs with a payload, or integers that are no index,
+/// The cells of each row of a row-major layout whose rows may be padded, in order.
+fn rows(layout: &Layout) -> impl Iterator<Item = Range<usize>> {
+    let (width, pitch) = match (&layout.shape[..], &layout.strides[..]) {
+        (&[.., width], &[.., pitch, _]) if pitch as usize > width => (width, pitch as usize),
+        _ => (layout.elements(), 0),
+    };
+    let starts = (0..layout.elements() / width.max(1)).map(move |row| layout.offset + row * pitch);
+    starts.map(move |start| start..start + width)
+}
+
+/// A row-major result that nothing has written: NaNs with a payload, or integers that are no index,
 /// between guards on which any write or add shows.
 fn blank(dtype: DType, layout: &Layout, cells: usize) -> Tensor {
     let marker = dtype.encode(-1_515_870_811.0);
@@ -54,9 +60,15 @@ fn blank(dtype: DType, layout: &Layout, cells: usize) -> Tensor {
     });
     let size = dtype.size();
     let mut buffer = unwritten.to_le_bytes()[..size].repeat(cells);
-    for cell in (0..layout.offset).chain(layout.offset + layout.elements()..cells) {
+    let mut guard = |cell: usize| {
         let guard = guards[cell % guards.len()].to_le_bytes();
         buffer[cell * size..][..size].copy_from_slice(&guard[..size]);
+    };
+    let mut next = 0;
+    for row in rows(layout) {
+        (next..row.start).for_each(&mut guard);
+        next = row.end;
     }
+    (next..cells).for_each(guard);
     Tensor::new(dtype, layout.clone(), buffer).expect("a valid call's result is within the limits")
 }

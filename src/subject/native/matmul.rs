@@ -2,15 +2,15 @@
 
 use super::binding::{Binding, Target};
 use super::plan::{Fields, Plan, Pointer};
+use super::vendor::{self, Usage};
 use crate::call::{Call, Operation, Repeatability, Support, Variant};
-use crate::device::{Chip, Gemm, Kernel, Matrix};
+use crate::device::{Chip, Gemm, Kernel, Library, Matrix};
 use crate::policy::matmul::Arithmetic;
-use crate::tensor::{DType, LayoutKind, Tensor};
+use crate::tensor::{Arrangement, DType, Layout};
 
 const MMA: &str = "mma";
 const TILED: &str = "tiled";
 const SPLIT_K: &str = "split-k";
-const CUBLAS: &str = "cublas";
 
 /// As in the kernel.
 const THREADS: usize = 64;
@@ -44,11 +44,11 @@ struct View {
 }
 
 impl View {
-    fn of(tensor: &Tensor, first: Pointer) -> Self {
+    fn of(layout: &Layout, first: Pointer) -> Self {
         let (mut extents, mut strides) = ([1; 3], [0; 3]);
-        let missing = 3 - tensor.shape().len();
-        extents[missing..].copy_from_slice(tensor.shape());
-        strides[missing..].copy_from_slice(&tensor.layout().strides);
+        let missing = 3 - layout.shape.len();
+        extents[missing..].copy_from_slice(&layout.shape);
+        strides[missing..].copy_from_slice(&layout.strides);
         Self { first, extents, strides }
     }
 
@@ -92,7 +92,12 @@ fn has_unit(chip: &Chip, dtype: DType) -> bool {
 }
 
 /// BLAS is column-major, so it is asked for the transposed result: bᵀ times aᵀ.
-fn vendor_product([a, b, c]: [View; 3], dtype: DType, tf32: bool) -> Result<Gemm<Pointer>, String> {
+fn vendor_product(
+    [a, b, c]: [View; 3],
+    dtype: DType,
+    tf32: bool,
+    usage: Usage,
+) -> Result<Gemm<Pointer>, String> {
     let [batch, rows, columns] = c.extents;
     Ok(Gemm {
         dtype,
@@ -105,7 +110,10 @@ fn vendor_product([a, b, c]: [View; 3], dtype: DType, tf32: bool) -> Result<Gemm
         c: c.transposed().for_blas()?,
         beta: 0.0,
         tf32,
-        narrow_reduction: false,
+        narrow_reduction: usage.narrow_reduction,
+        library: usage.library,
+        workspace: usage.workspace,
+        algorithm: usage.algorithm,
     })
 }
 
@@ -149,42 +157,40 @@ impl Binding for Matmul {
             );
             mma.unavailable.insert(dtype, reason);
         }
-        let mut vendor = target.support(DType::FLOATS);
-        vendor.layouts.retain(|kind| {
-            !matches!(kind, LayoutKind::Stepped | LayoutKind::Reversed | LayoutKind::Broadcast)
-        });
-        if let Err(reason) = &target.blas {
-            vendor.unavailable =
-                vendor.dtypes.iter().map(|&dtype| (dtype, reason.clone())).collect();
-        }
-        [
-            (MMA, mma),
-            (TILED, own(&[DType::F32, DType::F64])),
-            (SPLIT_K, own(DType::FLOATS)),
-            (CUBLAS, vendor),
-        ]
-        .map(|(name, support)| Variant { operation: Operation::Matmul, name: name.into(), support })
-        .into()
+        [(MMA, mma), (TILED, own(&[DType::F32, DType::F64])), (SPLIT_K, own(DType::FLOATS))]
+            .map(|(name, support)| Variant {
+                operation: Operation::Matmul,
+                name: name.into(),
+                support,
+            })
+            .into_iter()
+            .chain(vendor::variants(target))
+            .collect()
     }
 
-    fn uses_blas(&self, variant: &str) -> bool {
-        variant == CUBLAS
+    fn library(&self, variant: &str, chip: &Chip) -> Option<Library> {
+        Usage::named(variant, chip.vendor).map(|usage| usage.library)
     }
 
     fn plan(&mut self, call: &Call, variant: &str, plan: &mut Plan<'_>) -> Result<(), String> {
         let Call::Matmul { a, b } = call else { return Err("the call is no product".into()) };
         self.tf32 = plan.tf32().allowed() || self.tf32 && plan.planted("tf32-stays-on");
         let dtype = a.dtype();
-        let (a, b) = (View::of(a, plan.operand("a")), View::of(b, plan.operand("b")));
-        let ([batch, rows, _], [_, _, columns]) = (a.extents, b.extents);
-        let c = View {
-            first: plan.result(dtype, &call.result_shape().unwrap_or_default()),
-            extents: [batch, rows, columns],
-            strides: [rows * columns, columns.max(1), 1].map(|stride| stride as isize),
-        };
-        match variant {
-            CUBLAS => plan.gemm(vendor_product([a, b, c], dtype, self.tf32)?),
-            _ => own_product([a, b, c], dtype, self.tf32, variant, plan),
+        let (a, b) =
+            (View::of(a.layout(), plan.operand("a")), View::of(b.layout(), plan.operand("b")));
+        let usage = Usage::named(variant, plan.chip().vendor);
+        let (shape, depth) = (call.result_shape().unwrap_or_default(), a.extents[2]);
+        let mut recipe = Arrangement::row_major(shape.len());
+        if usage.is_some_and(|usage| usage.padded) {
+            // The sizes decide, so that a case meets the same alignment in every run.
+            recipe.gaps[shape.len() - 2] = 8 - depth % 8;
+            recipe.offset = a.extents[1] % 4;
+        }
+        let (layout, cells) = recipe.lay_out(&shape);
+        let c = View::of(&layout, plan.padded_result(dtype, layout.clone(), cells));
+        match usage {
+            Some(usage) => plan.gemm(vendor_product([a, b, c], dtype, self.tf32, usage)?),
+            None => own_product([a, b, c], dtype, self.tf32, variant, plan),
         }
         Ok(())
     }
@@ -204,9 +210,9 @@ mod tests {
 
     #[test]
     fn blas_is_told_where_each_element_of_a_declared_layout_lies() {
-        let target = Target { chip: &Chip::nvidia(90), pace: Pace::Simulated, blas: Ok(()) };
+        let target = Target { chip: &Chip::nvidia(90), pace: Pace::Simulated, blas: &|_| Ok(()) };
         let mut variants = Matmul::default().variants(&target);
-        variants.retain(|variant| variant.name == CUBLAS);
+        variants.retain(|variant| variant.name == "cublas");
         let (checks, mut flags) = (crate::ops::checks(&variants, Profile::Quick), Vec::new());
         let steps = checks
             .iter()
@@ -214,7 +220,7 @@ mod tests {
             .flat_map(|check| (0..20).flat_map(|index| check.case(0, index).steps));
         for step in steps {
             for (_, tensor) in step.call.operands() {
-                let view = View::of(tensor, Pointer { buffer: 0, bytes: 0 });
+                let view = View::of(tensor.layout(), Pointer { buffer: 0, bytes: 0 });
                 let Ok(matrix) = view.for_blas() else {
                     assert_eq!(view.strides[0], 1, "only a batch that varies fastest is declined");
                     continue;

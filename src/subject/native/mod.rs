@@ -18,6 +18,7 @@ mod sources;
 mod subject;
 mod table;
 mod tf32;
+mod vendor;
 
 pub use faults::{Fault, faults};
 pub use sources::{Sources, embedded_files};
@@ -64,11 +65,21 @@ fn registered(operation: Operation) -> usize {
     place.expect("every operation is registered")
 }
 
-/// The variants of any device, found without opening one. An open subject has the same names and
-/// dtypes, and marks what its device lacks as unavailable.
+/// The variants of any device, found without opening one. An open subject has those of
+/// its vendor, and marks what its device lacks as unavailable.
 pub fn catalogue() -> Vec<Variant> {
-    let target = Target { chip: &Chip::nvidia(90), pace: Pace::Batched, blas: Ok(()) };
-    REGISTERED.iter().flat_map(|registration| (registration.binding)().variants(&target)).collect()
+    let amd = cfg!(feature = "rocm").then(Chip::gfx942);
+    let mut all: Vec<Variant> = Vec::new();
+    for chip in std::iter::once(Chip::nvidia(90)).chain(amd) {
+        let target = Target { chip: &chip, pace: Pace::Batched, blas: &|_| Ok(()) };
+        let mut own: Vec<_> =
+            REGISTERED.iter().flat_map(|entry| (entry.binding)().variants(&target)).collect();
+        own.retain(|new| {
+            !all.iter().any(|old| (old.operation, &old.name) == (new.operation, &new.name))
+        });
+        all.append(&mut own);
+    }
+    all
 }
 
 /// Opens the device. Only a worker calls this.

@@ -4,7 +4,7 @@ use super::buffer::Buffer;
 use super::tf32::Tf32Switch;
 use crate::call::Call;
 use crate::device::{Chip, Gemm, Kernel};
-use crate::tensor::DType;
+use crate::tensor::{Arrangement, DType, Layout};
 
 /// A place in one of a call's buffers. It gets an address once the batch is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,7 +125,13 @@ impl<'a> Plan<'a> {
 
     /// Makes room for what the call returns: dense, row-major, and full of NaNs between guards.
     pub(super) fn result(&mut self, dtype: DType, shape: &[usize]) -> Pointer {
-        self.add(Buffer::result(dtype, shape))
+        let (layout, cells) = Arrangement::row_major(shape.len()).lay_out(shape);
+        self.padded_result(dtype, layout, cells)
+    }
+
+    /// [`Self::result`] in a buffer of so many `cells`, where guards may also follow each row.
+    pub(super) fn padded_result(&mut self, dtype: DType, layout: Layout, cells: usize) -> Pointer {
+        self.add(Buffer::Result(dtype, layout, cells))
     }
 
     /// Makes room that is aligned to 256 bytes and starts as junk.

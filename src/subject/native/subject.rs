@@ -7,13 +7,14 @@ use super::tf32::Tf32Switch;
 use super::{Fault, NAME, REGISTERED, Sources, registered};
 use crate::call::{
     Attachment, Call, Case, Description, Failure, Outcome, Output, Pace, Placement, Step, Subject,
-    SubjectError, Variant,
+    SubjectError, Tier, Variant,
 };
-use crate::device::{self, Device, DeviceError, DeviceOptions, Module};
+use crate::device::{self, Device, DeviceError, DeviceOptions, Library, Module};
 use crate::subject::SubjectOptions;
 use crate::tensor::DType;
 use rayon::prelude::*;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 const POLICY: &str = include_str!("../../../kernels/policy.toml");
 
@@ -25,6 +26,8 @@ pub(super) struct Native {
     bindings: Vec<Box<dyn Binding>>,
     modules: Vec<Option<Box<dyn Module>>>,
     arena: Arena,
+    /// The device's time on the last batch.
+    busy: Duration,
     device: Box<dyn Device>,
 }
 
@@ -42,11 +45,14 @@ fn describe(
     options: &SubjectOptions,
 ) -> Description {
     let (chip, mut identity) = (device.chip(), device.identity());
-    let pace = if identity.simulated { Pace::Simulated } else { Pace::Batched };
-    let target = Target { chip, pace, blas: device.blas().map(drop) };
+    // An emulator that stands in for a GPU is as slow as the simulator.
+    let emulated = std::env::var("ULPWISE_PACE").is_ok_and(|pace| pace == "simulated");
+    let pace = if identity.simulated || emulated { Pace::Simulated } else { Pace::Batched };
+    let target = Target { chip, pace, blas: &|library| library.on(device).map(drop) };
     let edited = options.kernels.as_ref().map(|folder| folder.display().to_string());
     identity.facts.extend(edited.map(|folder| ("kernels.path".into(), folder)));
     identity.facts.extend(options.fault.clone().map(|name| ("kernels.fault".into(), name)));
+    identity.facts.extend(device.measure());
     Description {
         subject: NAME.into(),
         device: identity.name,
@@ -85,15 +91,20 @@ impl Native {
             bindings,
             modules: REGISTERED.iter().map(|_| None).collect(),
             arena: Arena::default(),
+            busy: Duration::ZERO,
             device,
         })
     }
 
     /// Compiles, side by side, those of the `wanted` modules that are not loaded yet.
-    fn compile(&mut self, wanted: BTreeSet<usize>, start_blas: bool) -> Result<(), SubjectError> {
+    fn compile(
+        &mut self,
+        wanted: BTreeSet<usize>,
+        libraries: &[Library],
+    ) -> Result<(), SubjectError> {
         let Self { device, sources, modules, description, .. } = self;
         let missing: Vec<_> = wanted.into_iter().filter(|&at| modules[at].is_none()).collect();
-        if missing.is_empty() && !start_blas {
+        if missing.is_empty() && libraries.is_empty() {
             return Ok(());
         }
         let compile = |&module: &usize| {
@@ -104,7 +115,12 @@ impl Native {
         let (compiled, started): (Result<Vec<_>, SubjectError>, Result<(), DeviceError>) =
             rayon::join(
                 || missing.par_iter().with_max_len(1).map(compile).collect(),
-                || device.blas().ok().filter(|_| start_blas).map_or(Ok(()), |blas| blas.prepare()),
+                || {
+                    libraries
+                        .iter()
+                        .flat_map(|library| library.on(device.as_ref()))
+                        .try_for_each(|blas| blas.prepare())
+                },
             );
         for (module, compiled) in missing.into_iter().zip(compiled?) {
             modules[module] = Some(compiled);
@@ -121,13 +137,16 @@ impl Subject for Native {
     fn prepare(&mut self, wanted: &[(&Variant, DType)]) -> Result<(), SubjectError> {
         let variants =
             || wanted.iter().map(|(variant, _)| (registered(variant.operation), variant));
-        let blas = variants().any(|(at, variant)| self.bindings[at].uses_blas(&variant.name));
-        self.compile(variants().map(|(module, _)| module).collect(), blas)
+        let chip = &self.setting.chip;
+        let libraries: Vec<_> = variants()
+            .filter_map(|(at, variant)| self.bindings[at].library(&variant.name, chip))
+            .collect();
+        self.compile(variants().map(|(module, _)| module).collect(), &libraries)
     }
 
     fn run(&mut self, steps: &[Step], placement: Placement) -> Result<Vec<Outcome>, SubjectError> {
         let operations = steps.iter().filter_map(|step| step.call.operation());
-        self.compile(operations.map(registered).collect(), false)?;
+        self.compile(operations.map(registered).collect(), &[])?;
         // `None` stands for the outcome of the next plan.
         let (mut settled, mut plans) = (Vec::with_capacity(steps.len()), Vec::new());
         for step in steps {
@@ -151,13 +170,24 @@ impl Subject for Native {
             device: self.device.as_ref(),
             modules: &self.modules,
             arena: &mut self.arena,
+            busy: Duration::ZERO,
         };
         let mut ran = executor.run(&plans, placement).map_err(fatal)?.into_iter();
+        self.busy = executor.busy;
         Ok(settled.into_iter().filter_map(|outcome| outcome.or_else(|| ran.next())).collect())
+    }
+
+    fn device_time(&self) -> Option<Duration> {
+        Some(self.busy)
     }
 
     fn attachments(&mut self, case: &Case, failure: &Failure) -> Vec<Attachment> {
         let Self { description, setting, sources, .. } = self;
+        // A reproducer would run the usual variant in place of any other.
+        let mut variants = case.steps.iter().flat_map(|step| description.variant_for(step));
+        if variants.any(|variant| variant.support.tier != Tier::Usual) {
+            return Vec::new();
+        }
         Vec::from_iter(super::reproducer::attachment(description, setting, sources, case, failure))
     }
 }
