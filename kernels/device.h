@@ -1,6 +1,6 @@
 // The portability header: all that a kernel may use. The chip comes as macros, each 0 or 1:
-// NVIDIA, AMD, HAS_ADD_{F16,BF16,F32,F64}, HAS_PACKED_ADD_{F16,BF16}, HAS_MMA_{F16,BF16,TF32}
-// and HAS_CONVERT_BF16; and LANES, the size of a wave.
+// NVIDIA, AMD, HAS_ADD_{F16,BF16,F32,F64}, HAS_{,SHARED_,FLAT_}PACKED_ADD_{F16,BF16},
+// HAS_MMA_{F16,BF16,TF32}, HAS_WMMA and HAS_CONVERT_BF16; and LANES, the size of a wave.
 //
 // These come straight from instructions/:
 //   thread_id(), block_threads()       within the block, which is one-dimensional
@@ -120,7 +120,9 @@ template <class T> struct Tile {
     static constexpr u32 PER_WORD = 4 / sizeof(T);
     static constexpr u32 M = 16, K = 8 * PER_WORD;
     static constexpr u32 N = NVIDIA ? 8 : 16;
-    static constexpr u32 A = M * K / LANES, B = K * N / LANES, C = M * N / LANES;
+    // WMMA wants all of a and b in each half of the wave.
+    static constexpr u32 HOLDERS = HAS_WMMA ? LANES / 2 : LANES;
+    static constexpr u32 A = M * K / HOLDERS, B = K * N / HOLDERS, C = M * N / LANES;
 
 #if NVIDIA
     static DEVICE Coordinate a_at(u32 lane, u32 i) {
@@ -133,6 +135,10 @@ template <class T> struct Tile {
     static DEVICE Coordinate c_at(u32 lane, u32 i) {
         return {lane / 4 + i / 2 * 8, lane % 4 * 2 + i % 2};
     }
+#elif HAS_WMMA
+    static DEVICE Coordinate a_at(u32 lane, u32 i) { return {lane % 16, i}; }
+    static DEVICE Coordinate b_at(u32 lane, u32 i) { return {i, lane % 16}; }
+    static DEVICE Coordinate c_at(u32 lane, u32 i) { return {2 * i + lane / 16, lane % 16}; }
 #else
     static DEVICE Coordinate a_at(u32 lane, u32 i) { return {lane % 16, lane / 16 * A + i}; }
     static DEVICE Coordinate b_at(u32 lane, u32 i) { return {lane / 16 * B + i, lane % 16}; }

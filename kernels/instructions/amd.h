@@ -41,50 +41,77 @@ template <int N> DEVICE Words<N> amd_ds_bpermute(u32 source_byte, Words<N> value
     return value;
 }
 
-typedef _Float16 Halves2 __attribute__((ext_vector_type(2)));
-typedef _Float16 Halves4 __attribute__((ext_vector_type(4)));
-typedef short Shorts2 __attribute__((ext_vector_type(2)));
-typedef short Shorts4 __attribute__((ext_vector_type(4)));
-typedef f32 Floats2 __attribute__((ext_vector_type(2)));
-typedef f32 Floats4 __attribute__((ext_vector_type(4)));
+template <class T, int N> using Lanewise = T __attribute__((ext_vector_type(N)));
+typedef Lanewise<_Float16, 2> Halves2;
+typedef Lanewise<short, 2> Shorts2;
 
-#define AMD_ATOMIC_ADD(T, Register, kind)                                                     \
-    template <Space space> DEVICE T native_add(T* cell, T value) {                            \
-        typedef __attribute__((address_space(1))) Register Global;                            \
-        typedef __attribute__((address_space(3))) Register Shared;                            \
-        Register operand = bit_cast<Register>(value);                                         \
-        return bit_cast<T>(                                                                   \
-            space == GLOBAL                                                                   \
-                ? __builtin_amdgcn_global_atomic_fadd_##kind((Global*)cell, operand)          \
-                : __builtin_amdgcn_ds_atomic_fadd_##kind((Shared*)cell, operand));            \
+template <class T> using InGlobal = __attribute__((address_space(1))) T;
+template <class T> using InShared = __attribute__((address_space(3))) T;
+template <class T> using Anywhere = T;
+
+// `form` is how the instruction addresses memory: global, ds (shared memory) or flat (either).
+#define AMD_ADD(form, Memory, T, Register, kind)                                              \
+    DEVICE T form##_add(T* cell, T value) {                                                   \
+        return bit_cast<T>(__builtin_amdgcn_##form##_atomic_fadd_##kind(                      \
+            (Memory<Register>*)cell, bit_cast<Register>(value)));                             \
     }
+
+#define AMD_GLOBAL_ADD(T, Register, kind)                                                     \
+    AMD_ADD(global, InGlobal, T, Register, kind)                                                     \
+    template <Space space> DEVICE T native_add(T* cell, T value) {                            \
+        return space == GLOBAL ? global_add(cell, value) : ds_add(cell, value);               \
+    }
+
+template <class T> DEVICE T ds_add(T*, T value) { return trap(), value; }
 
 #if HAS_ADD_F32
-AMD_ATOMIC_ADD(f32, f32, f32)
+AMD_ADD(ds, InShared, f32, f32, f32)
+AMD_GLOBAL_ADD(f32, f32, f32)
 #endif
 #if HAS_ADD_F64
-AMD_ATOMIC_ADD(f64, f64, f64)
+AMD_ADD(ds, InShared, f64, f64, f64)
+AMD_GLOBAL_ADD(f64, f64, f64)
+#endif
+#if HAS_SHARED_PACKED_ADD_F16
+AMD_ADD(ds, InShared, Pair<f16>, Halves2, v2f16)
+#endif
+#if HAS_SHARED_PACKED_ADD_BF16
+AMD_ADD(ds, InShared, Pair<bf16>, Shorts2, v2bf16)
 #endif
 #if HAS_PACKED_ADD_F16
-AMD_ATOMIC_ADD(Pair<f16>, Halves2, v2f16)
+AMD_GLOBAL_ADD(Pair<f16>, Halves2, v2f16)
 #endif
 #if HAS_PACKED_ADD_BF16
-AMD_ATOMIC_ADD(Pair<bf16>, Shorts2, v2bf16)
+AMD_GLOBAL_ADD(Pair<bf16>, Shorts2, v2bf16)
+#endif
+#if HAS_FLAT_PACKED_ADD_F16
+AMD_ADD(flat, Anywhere, Pair<f16>, Halves2, v2f16)
+#endif
+#if HAS_FLAT_PACKED_ADD_BF16
+AMD_ADD(flat, Anywhere, Pair<bf16>, Shorts2, v2bf16)
 #endif
 
-#define AMD_MFMA(T, Operand, instruction)                                                     \
-    DEVICE void native_mma(T, Words<2> a, Words<2> b, f32 (&c)[4]) {                          \
-        Floats4 sum = {c[0], c[1], c[2], c[3]};                                               \
-        sum = instruction(bit_cast<Operand>(a), bit_cast<Operand>(b), sum, 0, 0, 0);          \
-        UNROLL for (int i = 0; i < 4; i++) c[i] = sum[i];                                     \
+// A lane gives `words` of each factor, as `Element`s, and holds `sums` elements of the result.
+#define AMD_MMA(T, Element, words, sums, instruction, ...)                                    \
+    DEVICE void native_mma(T, Words<words> a, Words<words> b, f32 (&c)[sums]) {               \
+        typedef Lanewise<Element, 4 * words / sizeof(Element)> Operand;                       \
+        Lanewise<f32, sums> sum;                                                              \
+        UNROLL for (int i = 0; i < sums; i++) sum[i] = c[i];                                  \
+        sum = instruction(bit_cast<Operand>(a), bit_cast<Operand>(b), __VA_ARGS__);           \
+        UNROLL for (int i = 0; i < sums; i++) c[i] = sum[i];                                  \
     }
 
+#if HAS_WMMA
+AMD_MMA(f16, _Float16, 8, 8, __builtin_amdgcn_wmma_f32_16x16x16_f16_w32, sum)
+AMD_MMA(bf16, short, 8, 8, __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32, sum)
+#else
 #if HAS_MMA_F16
-AMD_MFMA(f16, Halves4, __builtin_amdgcn_mfma_f32_16x16x16f16)
+AMD_MMA(f16, _Float16, 2, 4, __builtin_amdgcn_mfma_f32_16x16x16f16, sum, 0, 0, 0)
 #endif
 #if HAS_MMA_BF16
-AMD_MFMA(bf16, Shorts4, __builtin_amdgcn_mfma_f32_16x16x16bf16_1k)
+AMD_MMA(bf16, short, 2, 4, __builtin_amdgcn_mfma_f32_16x16x16bf16_1k, sum, 0, 0, 0)
 #endif
 #if HAS_MMA_TF32
-AMD_MFMA(tf32, Floats2, __builtin_amdgcn_mfma_f32_16x16x8_xf32)
+AMD_MMA(tf32, f32, 2, 4, __builtin_amdgcn_mfma_f32_16x16x8_xf32, sum, 0, 0, 0)
+#endif
 #endif

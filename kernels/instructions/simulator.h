@@ -12,7 +12,7 @@ struct Lane {
     u8* shared;
     u64 random;
     u32 thread, threads, block, source;
-    Words<4> received, a, b, c;
+    Words<8> received, a, b, c;
 };
 
 static thread_local Lane* running;
@@ -44,7 +44,7 @@ template <int N> inline Words<N> exchange(Words<N> value, u32 source) {
     return value;
 }
 
-template <int A, int B> inline void multiply(Wait wait, Words<A> a, Words<B> b, f32 (&c)[4]) {
+template <int A, int B, u32 C> inline void multiply(Wait wait, Words<A> a, Words<B> b, f32 (&c)[C]) {
     Lane* lane = running;
     __builtin_memcpy(&lane->a, &a, sizeof a);
     __builtin_memcpy(&lane->b, &b, sizeof b);
@@ -149,8 +149,9 @@ template <class T> inline Pair<T> sum(Space space, Pair<T> a, Pair<T> b) {
 
 }  // namespace simulator
 
-#define SIMULATED_ADD(T)                                                                     \
+#define SIMULATED_ADD(T, in_shared)                                                          \
     template <Space space> inline T native_add(T* cell, T value) {                           \
+        if (space == SHARED && !in_shared) trap();                                           \
         simulator::check_alignment(cell);                                                    \
         simulator::maybe_yield(2);                                                           \
         T old = *cell;                                                                       \
@@ -159,26 +160,27 @@ template <class T> inline Pair<T> sum(Space space, Pair<T> a, Pair<T> b) {
     }
 
 #if HAS_ADD_F16
-SIMULATED_ADD(f16)
+SIMULATED_ADD(f16, true)
 #endif
 #if HAS_ADD_BF16
-SIMULATED_ADD(bf16)
+SIMULATED_ADD(bf16, true)
 #endif
 #if HAS_ADD_F32
-SIMULATED_ADD(f32)
+SIMULATED_ADD(f32, true)
 #endif
 #if HAS_ADD_F64
-SIMULATED_ADD(f64)
+SIMULATED_ADD(f64, true)
 #endif
 #if HAS_PACKED_ADD_F16
-SIMULATED_ADD(Pair<f16>)
+SIMULATED_ADD(Pair<f16>, HAS_SHARED_PACKED_ADD_F16)
 #endif
 #if HAS_PACKED_ADD_BF16
-SIMULATED_ADD(Pair<bf16>)
+SIMULATED_ADD(Pair<bf16>, HAS_SHARED_PACKED_ADD_BF16)
 #endif
 
 #define SIMULATED_MMA(T, wait)                                                               \
-    template <int A, int B> inline void native_mma(T, Words<A> a, Words<B> b, f32 (&c)[4]) { \
+    template <int A, int B, u32 C>                                                           \
+    inline void native_mma(T, Words<A> a, Words<B> b, f32 (&c)[C]) {                         \
         simulator::multiply(simulator::wait, a, b, c);                                       \
     }
 

@@ -1,8 +1,10 @@
 //! Chips as data: what kernels may use, and what the simulator must play.
 
-use super::fragment::{MFMA, MMA_SYNC, MatrixInstruction};
+use super::compiler::digest_file;
+use super::fragment::{MFMA, MMA_SYNC, MatrixInstruction, WMMA};
 use crate::float::{Format, mma::Unit};
 use crate::tensor::DType;
+use std::path::{Path, PathBuf};
 
 /// Whose instructions a chip runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,13 +15,40 @@ pub enum Vendor {
     Amd,
 }
 
-/// A floating-point atomic add that is one instruction.
+/// A floating-point atomic add that a kernel gets ready-made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AtomicAdd {
-    /// Of one element.
+    /// The instruction for one element, in global or shared memory.
     Scalar(DType),
-    /// Of the two 16-bit elements of a word.
+    /// The instruction for the two 16-bit elements of a word, in global memory.
     Packed(DType),
+    /// The same in shared memory.
+    SharedPacked(DType),
+    /// The same at an address that may lie in either.
+    FlatPacked(DType),
+    /// The vendor's function `atomicAdd`, whatever instructions it chooses.
+    Vendor(DType),
+}
+
+impl AtomicAdd {
+    fn macro_name(self) -> String {
+        let (kind, dtype) = match self {
+            Self::Scalar(dtype) => ("", dtype),
+            Self::Packed(dtype) => ("PACKED_", dtype),
+            Self::SharedPacked(dtype) => ("SHARED_PACKED_", dtype),
+            Self::FlatPacked(dtype) => ("FLAT_PACKED_", dtype),
+            Self::Vendor(dtype) => ("VENDOR_", dtype),
+        };
+        format!("HAS_{kind}ADD_{dtype}").to_uppercase()
+    }
+
+    fn all() -> impl Iterator<Item = Self> {
+        let of_any =
+            DType::FLOATS.iter().flat_map(|&dtype| [Self::Scalar(dtype), Self::Vendor(dtype)]);
+        let pairs =
+            |dtype| [Self::Packed(dtype), Self::SharedPacked(dtype), Self::FlatPacked(dtype)];
+        of_any.chain([DType::F16, DType::Bf16].into_iter().flat_map(pairs))
+    }
 }
 
 /// An instruction set.
@@ -31,7 +60,7 @@ pub struct Chip {
     pub vendor: Vendor,
     /// Threads in a wave.
     pub lanes: u32,
-    /// Its atomic adds, in global and in shared memory.
+    /// Its atomic adds.
     pub atomics: Vec<AtomicAdd>,
     /// Whether an instruction rounds f32 to bf16.
     pub converts_bf16: bool,
@@ -39,17 +68,35 @@ pub struct Chip {
     pub matrix: &'static [MatrixInstruction],
     /// How those add, where that is known.
     pub unit: Option<Unit>,
+    /// Whether the simulator plays it, which has one kind of address and no vendor's functions.
+    pub played: bool,
+    /// Macros that name the vendor's headers for its 16-bit types.
+    headers: String,
 }
 
 /// Each atomic add, and the first NVIDIA architecture that has it.
-const NVIDIA_ATOMICS: [(AtomicAdd, u32); 6] = [
+const NVIDIA_ATOMICS: [(AtomicAdd, u32); 8] = [
     (AtomicAdd::Scalar(DType::F16), 70),
     (AtomicAdd::Scalar(DType::Bf16), 90),
     (AtomicAdd::Scalar(DType::F32), 20),
     (AtomicAdd::Scalar(DType::F64), 60),
     (AtomicAdd::Packed(DType::F16), 60),
     (AtomicAdd::Packed(DType::Bf16), 90),
+    (AtomicAdd::SharedPacked(DType::F16), 60),
+    (AtomicAdd::SharedPacked(DType::Bf16), 90),
 ];
+
+/// The headers of the CUDA that `nvrtc` came with: a toolkit's, or those of pip's packages.
+fn cuda_headers(nvrtc: &Path) -> Option<PathBuf> {
+    let root = nvrtc.parent()?.parent()?;
+    let folders = ["include", "../cuda_runtime/include"].map(|folder| root.join(folder));
+    let folder = folders.iter().find(|folder| folder.join("cuda_bf16.hpp").is_file())?;
+    // An `#include` has no way to escape these.
+    folder
+        .canonicalize()
+        .ok()
+        .filter(|path| path.to_str().is_some_and(|path| !path.contains(['"', '\\', '\n'])))
+}
 
 impl Chip {
     /// The NVIDIA chip of this compute `capability`, given as in `sm_90`.
@@ -68,30 +115,77 @@ impl Chip {
                 90 | 100 => Some(Unit::HOPPER),
                 _ => None,
             },
+            played: false,
+            headers: String::new(),
+        }
+    }
+
+    /// The AMD chip of this `architecture`. One that is not listed has only portable instructions.
+    pub fn amd(architecture: &str, lanes: u32) -> Self {
+        use AtomicAdd::{Packed, Scalar};
+        let (atomics, matrix, unit) = match (architecture, lanes) {
+            ("gfx90a", 64) => {
+                let atomics = vec![Scalar(DType::F32), Scalar(DType::F64), Packed(DType::F16)];
+                (atomics, &MFMA[..2], Some(Unit::CDNA2))
+            }
+            ("gfx940" | "gfx941" | "gfx942", 64) => {
+                let lacks =
+                    |add| matches!(add, Scalar(DType::F16 | DType::Bf16) | AtomicAdd::Vendor(_));
+                (AtomicAdd::all().filter(|&add| !lacks(add)).collect(), MFMA, Some(Unit::CDNA3))
+            }
+            ("gfx1100" | "gfx1101" | "gfx1102", 32) => (vec![Scalar(DType::F32)], WMMA, None),
+            _ => (Vec::new(), &[][..], None),
+        };
+        Self {
+            architecture: architecture.into(),
+            vendor: Vendor::Amd,
+            lanes,
+            atomics,
+            converts_bf16: false,
+            matrix,
+            unit,
+            played: false,
+            headers: String::new(),
         }
     }
 
     /// The chip of the AMD MI300 series.
     pub fn gfx942() -> Self {
-        let scalar = [DType::F32, DType::F64].map(AtomicAdd::Scalar);
-        let packed = [DType::F16, DType::Bf16].map(AtomicAdd::Packed);
-        Self {
-            architecture: "gfx942".into(),
-            vendor: Vendor::Amd,
-            lanes: 64,
-            atomics: [scalar, packed].concat(),
-            converts_bf16: false,
-            matrix: MFMA,
-            unit: Some(Unit::CDNA3),
-        }
+        Self::amd("gfx942", 64)
     }
 
     /// The chips that the simulator plays. The first is its default.
     pub fn simulated() -> Vec<Self> {
-        vec![Self::nvidia(90), Self::gfx942()]
+        let chips =
+            [Self::nvidia(90), Self::gfx942(), Self::amd("gfx90a", 64), Self::amd("gfx1100", 32)];
+        let played = |mut chip: Self| {
+            chip.atomics.retain(|add| !matches!(add, AtomicAdd::FlatPacked(_)));
+            Self { played: true, ..chip }
+        };
+        chips.map(played).into()
     }
 
-    /// Whether `add` is one instruction here.
+    /// Adds the vendor's functions that the run-time `compiler` in this file can call. A user's
+    /// command has no file, and gets a source that needs no header.
+    pub fn with_vendor_atomics(mut self, compiler: Option<&Path>) -> Self {
+        let Some(compiler) = compiler else { return self };
+        self.atomics.extend([DType::F32, DType::F64].map(AtomicAdd::Vendor));
+        let Some(folder) = cuda_headers(compiler).filter(|_| self.vendor == Vendor::Nvidia) else {
+            return self;
+        };
+        let bf16 = self.converts_bf16.then_some((DType::Bf16, "cuda_bf16"));
+        for (dtype, stem) in [(DType::F16, "cuda_fp16")].into_iter().chain(bf16) {
+            let header = folder.join(stem).with_extension("h");
+            // The digest keeps a module of other headers from being served by the cache.
+            let (name, digest) = (stem.to_uppercase(), digest_file(&header.with_extension("hpp")));
+            self.headers +=
+                &format!("#define {name}_HEADER \"{}\"  // {digest}\n", header.display());
+            self.atomics.push(AtomicAdd::Vendor(dtype));
+        }
+        self
+    }
+
+    /// Whether kernels have `add` here.
     pub fn has(&self, add: AtomicAdd) -> bool {
         self.atomics.contains(&add)
     }
@@ -107,19 +201,14 @@ impl Chip {
             ("NVIDIA".to_owned(), self.vendor == Vendor::Nvidia),
             ("AMD".to_owned(), self.vendor == Vendor::Amd),
             ("HAS_CONVERT_BF16".to_owned(), self.converts_bf16),
+            ("HAS_WMMA".to_owned(), self.matrix == WMMA),
         ];
-        for (add, _) in NVIDIA_ATOMICS {
-            let name = match add {
-                AtomicAdd::Scalar(dtype) => format!("HAS_ADD_{dtype}"),
-                AtomicAdd::Packed(dtype) => format!("HAS_PACKED_ADD_{dtype}"),
-            };
-            flags.push((name.to_uppercase(), self.has(add)));
-        }
+        flags.extend(AtomicAdd::all().map(|add| (add.macro_name(), self.has(add))));
         for (name, input) in [("F16", Format::F16), ("BF16", Format::BF16), ("TF32", Format::TF32)]
         {
             flags.push((format!("HAS_MMA_{name}"), self.matrix_instruction(input).is_some()));
         }
         let lines = flags.iter().map(|(name, set)| format!("#define {name} {}\n", u8::from(*set)));
-        format!("#define LANES {}\n{}", self.lanes, lines.collect::<String>())
+        format!("#define LANES {}\n{}{}", self.lanes, lines.collect::<String>(), self.headers)
     }
 }

@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::Xxh3;
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const MOST_LINES_SHOWN: usize = 60;
 
-/// Turns a source into PTX, a cubin or a shared library.
+/// Turns a source into PTX, a cubin, a code object or a shared library.
 pub(super) trait Compiler: Send + Sync {
     /// Its version and path, for reports.
     fn facts(&self) -> BTreeMap<String, String>;
@@ -57,6 +57,12 @@ impl Toolchain {
 
     pub(super) fn facts(&self) -> BTreeMap<String, String> {
         self.compiler.facts()
+    }
+
+    /// The file of the built-in compiler, if that is in force.
+    #[cfg(any(feature = "cuda", feature = "rocm"))]
+    pub(super) fn library(&self) -> Option<std::path::PathBuf> {
+        self.facts().remove("compiler.path").map(Into::into)
     }
 
     pub(super) fn build(

@@ -6,7 +6,8 @@
 use crate::float::Format;
 
 /// How a matrix is spread over a wave. Each set bit of a lane's number, and of an element's number
-/// within the lane, moves the element by some `[rows, columns]`.
+/// within the lane, moves the element by some `[rows, columns]`. A bit that moves nothing makes
+/// two lanes hold the same elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fragment {
     lane_bits: &'static [[usize; 2]],
@@ -17,6 +18,11 @@ impl Fragment {
     /// How many elements a lane holds.
     pub fn per_lane(&self) -> usize {
         1 << self.element_bits.len()
+    }
+
+    /// Whether several lanes hold each element.
+    pub fn is_repeated(&self) -> bool {
+        self.lane_bits.contains(&[0, 0])
     }
 
     /// Each element's place in a row-major matrix with this many `columns`, lane by lane.
@@ -78,7 +84,7 @@ const MFMA_F16: MatrixInstruction = MatrixInstruction {
     c: spread(&[[0, 1], [0, 2], [0, 4], [0, 8], [4, 0], [8, 0]], &[[1, 0], [2, 0]]),
 };
 
-/// AMD's `v_mfma_f32_16x16x*` on gfx942.
+/// AMD's `v_mfma_f32_16x16x*` on gfx942. gfx90a has the first two.
 pub(super) const MFMA: &[MatrixInstruction] = &[
     MFMA_F16,
     MatrixInstruction { input: Format::BF16, ..MFMA_F16 },
@@ -91,15 +97,31 @@ pub(super) const MFMA: &[MatrixInstruction] = &[
     },
 ];
 
+const WMMA_F16: MatrixInstruction = MatrixInstruction {
+    input: Format::F16,
+    shape: [16, 16, 16],
+    a: spread(&[[1, 0], [2, 0], [4, 0], [8, 0], [0, 0]], &[[0, 1], [0, 2], [0, 4], [0, 8]]),
+    b: spread(&[[0, 1], [0, 2], [0, 4], [0, 8], [0, 0]], &[[1, 0], [2, 0], [4, 0], [8, 0]]),
+    c: spread(&[[0, 1], [0, 2], [0, 4], [0, 8], [1, 0]], &[[2, 0], [4, 0], [8, 0]]),
+};
+
+/// AMD's `v_wmma_f32_16x16x16_*` on gfx1100, in waves of 32.
+pub(super) const WMMA: &[MatrixInstruction] =
+    &[WMMA_F16, MatrixInstruction { input: Format::BF16, ..WMMA_F16 }];
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn every_element_is_held_exactly_once() {
-        for &MatrixInstruction { shape: [m, n, k], a, b, c, .. } in MMA_SYNC.iter().chain(MFMA) {
+    fn every_element_is_held_exactly_once_or_by_both_halves() {
+        for &MatrixInstruction { shape: [m, n, k], a, b, c, .. } in &[MMA_SYNC, MFMA, WMMA].concat()
+        {
             for (fragment, rows, columns) in [(a, m, k), (b, k, n), (c, m, n)] {
                 let mut positions = fragment.positions(columns);
+                if fragment.is_repeated() {
+                    assert_eq!(positions.split_off(positions.len() / 2), positions);
+                }
                 positions.sort_unstable();
                 assert_eq!(positions, (0..rows * columns).collect::<Vec<_>>());
             }

@@ -47,13 +47,13 @@ fn mapped_file(maps: &str, address: usize) -> Option<PathBuf> {
 /// Declares a struct of C functions, and a `load` that finds them all or names the missing one.
 macro_rules! functions {
     ($table:ident { $($name:ident($($argument:ty),*) -> $result:ty;)* }) => {
-        #[allow(non_snake_case, clippy::type_complexity)]
-        struct $table {
-            $($name: unsafe extern "C" fn($($argument),*) -> $result,)*
+        #[allow(non_snake_case, private_interfaces, clippy::type_complexity)]
+        pub(super) struct $table {
+            $(pub(super) $name: unsafe extern "C" fn($($argument),*) -> $result,)*
         }
 
         impl $table {
-            fn load(library: $crate::device::library::Loaded) -> Result<Self, String> {
+            pub(super) fn load(library: $crate::device::library::Loaded) -> Result<Self, String> {
                 // SAFETY: each signature is the one in the vendor's header.
                 unsafe { Ok(Self { $($name: library.function(stringify!($name))?,)* }) }
             }

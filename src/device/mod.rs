@@ -9,8 +9,11 @@ mod chip;
 mod compiler;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod fitted;
 mod fragment;
-#[cfg(feature = "cuda")]
+#[cfg(feature = "rocm")]
+mod hip;
+#[cfg(any(feature = "cuda", feature = "rocm"))]
 mod library;
 mod name;
 mod select;
@@ -25,5 +28,7 @@ pub use compiler::filled;
 #[cfg(feature = "cuda")]
 pub use cuda::compile_with_nvrtc;
 pub use fragment::{Fragment, MatrixInstruction};
+#[cfg(feature = "rocm")]
+pub use hip::compile_with_hiprtc;
 pub use name::{DeviceName, Ordinal};
 pub use select::{Found, open, survey};

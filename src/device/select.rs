@@ -1,10 +1,13 @@
 //! Which devices there are, and which one `--on` means.
 
+use super::fitted::has_amd_gpu;
 use super::sim::Simulator;
 use super::{Chip, Device, DeviceError, DeviceName, DeviceOptions, Ordinal};
 use serde::{Deserialize, Serialize};
 
 const OR_SIMULATE: &str = "hint: `--on sim32` runs the checks on the simulator instead";
+const GET_ROCM: &str = "hint: build with `--features rocm`, as in `cargo test --features rocm` \
+    or `cargo install --path . --features rocm`";
 
 type Opened = Result<Box<dyn Device>, DeviceError>;
 
@@ -19,7 +22,10 @@ pub(super) struct BackEnd {
     pub(super) open: fn(usize, &DeviceOptions) -> Opened,
 }
 
+/// AMD's comes first, since its feature is there only if the user has asked for it.
 const BACK_ENDS: &[BackEnd] = &[
+    #[cfg(feature = "rocm")]
+    super::hip::BACK_END,
     #[cfg(feature = "cuda")]
     super::cuda::BACK_END,
 ];
@@ -72,13 +78,24 @@ pub fn survey() -> Vec<Found> {
         problem: Simulator::open(chip, &options).err().map(|error| error.to_string()),
     };
     let gpus = BACK_ENDS.iter().flat_map(|back_end| back_end.survey(&options));
-    gpus.chain(Chip::simulated().into_iter().map(simulated)).collect()
+    let unserved = unserved(has_amd_gpu("/".as_ref())).map(|problem| Found {
+        name: DeviceName::Rocm(Ordinal::One(0)).to_string(),
+        description: "AMD GPU".into(),
+        problem: Some(problem),
+    });
+    gpus.chain(unserved).chain(Chip::simulated().into_iter().map(simulated)).collect()
+}
+
+/// What to tell the owner of an AMD GPU that this build cannot use.
+fn unserved(fitted: bool) -> Option<String> {
+    (fitted && !cfg!(feature = "rocm"))
+        .then(|| format!("this machine has an AMD GPU, which this build cannot use\n{GET_ROCM}"))
 }
 
 /// Opens the device that `name` means.
 pub fn open(name: &DeviceName, options: &DeviceOptions) -> Opened {
     match name {
-        DeviceName::Auto => open_best(BACK_ENDS, options),
+        DeviceName::Auto => open_best(BACK_ENDS, unserved(has_amd_gpu("/".as_ref())), options),
         DeviceName::Sim(architecture) => {
             Ok(Box::new(Simulator::open(simulated_chip(architecture)?, options)?))
         }
@@ -90,6 +107,9 @@ pub fn open(name: &DeviceName, options: &DeviceOptions) -> Opened {
                     "{name} is several devices, and this command takes one\n\
                      hint: `ulpwise devices` lists them"
                 ))),
+                (None, _) if matches!(name, DeviceName::Rocm(_)) => Err(DeviceError::Environment(
+                    format!("this build has no back end for {name}\n{GET_ROCM}\n{OR_SIMULATE}"),
+                )),
                 (None, _) => Err(DeviceError::Environment(format!(
                     "this build has no back end for {name}\n{OR_SIMULATE}"
                 ))),
@@ -102,14 +122,17 @@ pub fn open(name: &DeviceName, options: &DeviceOptions) -> Opened {
 }
 
 /// The first GPU. One that is fitted and does not work is an error, so a broken driver never passes.
-fn open_best(back_ends: &[BackEnd], options: &DeviceOptions) -> Opened {
-    let working = back_ends.iter().find(|back_end| (back_end.count)().is_ok());
-    match working.or_else(|| back_ends.iter().find(|back_end| (back_end.is_fitted)())) {
+fn open_best(back_ends: &[BackEnd], unserved: Option<String>, options: &DeviceOptions) -> Opened {
+    match back_ends.iter().find(|back_end| (back_end.is_fitted)() || (back_end.count)().is_ok()) {
         Some(back_end) => back_end.open_or_explain(0, options),
         None => {
-            let notice = "no GPU was found, so the kernels run on the simulator";
+            let absent = if cfg!(feature = "rocm") { "no AMD or other GPU" } else { "no GPU" };
+            let notice = match unserved {
+                Some(problem) => format!("the kernels run on the simulator: {problem}"),
+                None => format!("{absent} was found, so the kernels run on the simulator"),
+            };
             let simulator = Simulator::open(Chip::simulated().swap_remove(0), options)?;
-            Ok(Box::new(simulator.with_notice(notice)))
+            Ok(Box::new(simulator.with_notice(&notice)))
         }
     }
 }
@@ -140,10 +163,19 @@ mod tests {
     #[test]
     fn auto_simulates_only_where_no_gpu_is_fitted() {
         let options = DeviceOptions::default();
-        let identity = open_best(&[ABSENT], &options).unwrap().identity();
+        let identity = open_best(&[ABSENT], None, &options).unwrap().identity();
         assert_eq!((identity.name.as_str(), identity.notices.len()), ("sim:sm_90", 1));
         let broken = BackEnd { is_fitted: || true, ..ABSENT };
-        let error = open_best(&[broken], &options).err().unwrap().to_string();
+        let error = open_best(&[broken], None, &options).err().unwrap().to_string();
         assert!(error.starts_with("no driver") && error.contains("--on sim32"), "{error}");
+    }
+
+    #[test]
+    #[cfg(not(feature = "rocm"))]
+    fn a_build_without_rocm_says_how_to_get_it() {
+        let options = DeviceOptions::default();
+        let identity = open_best(&[ABSENT], unserved(true), &options).unwrap().identity();
+        let error = open(&DeviceName::Rocm(Ordinal::One(0)), &options).err().unwrap().to_string();
+        assert!([&identity.notices[0], &error].iter().all(|text| text.contains("--features rocm")));
     }
 }

@@ -64,10 +64,15 @@ fn every_gap_of_f16_rounds_to_nearest_even() {
 }
 
 #[rstest]
-fn the_headers_fragments_are_the_chips(
-    #[values("sim32", "sim64")] on: &str,
-    #[values("f16", "bf16", "tf32")] input: &str,
-) {
+#[case("sim32", "f16")]
+#[case("sim32", "bf16")]
+#[case("sim32", "tf32")]
+#[case("sim64", "f16")]
+#[case("sim64", "bf16")]
+#[case("sim64", "tf32")]
+#[case("sim:gfx1100", "f16")]
+#[case("sim:gfx1100", "bf16")]
+fn the_headers_fragments_are_the_chips(#[case] on: &str, #[case] input: &str) {
     let words: Vec<i32> = bytemuck::cast_slice(&one_block(on, input)).into();
     let (m, n, depth) = (words[0], words[1], words[2]);
     let element = |at: i32| (0..depth).map(|k| (at / n - k) * (k + 2 * (at % n))).sum::<i32>();

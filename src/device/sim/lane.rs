@@ -32,6 +32,9 @@ impl Wait {
     ];
 }
 
+/// Room for one lane's share of any operand.
+pub(super) type Registers = [u32; 8];
+
 /// A kernel's entry point, which runs one thread.
 pub(super) type Entry = unsafe extern "C" fn(*mut Lane, u64);
 
@@ -48,10 +51,10 @@ pub(super) struct Lane {
     /// The lane that a shuffle reads.
     pub(super) source: u32,
     /// The result of an operation of the whole wave, and its operands.
-    pub(super) received: [u32; 4],
-    pub(super) a: [u32; 4],
-    pub(super) b: [u32; 4],
-    pub(super) c: [u32; 4],
+    pub(super) received: Registers,
+    pub(super) a: Registers,
+    pub(super) b: Registers,
+    pub(super) c: Registers,
     pub(super) entry: Option<Entry>,
     pub(super) table: u64,
 }
@@ -113,10 +116,10 @@ impl Fiber {
             threads: 0,
             block: 0,
             source: 0,
-            received: [0; 4],
-            a: [0; 4],
-            b: [0; 4],
-            c: [0; 4],
+            received: [0; _],
+            a: [0; _],
+            b: [0; _],
+            c: [0; _],
             entry: None,
             table: 0,
         })));

@@ -1,13 +1,15 @@
 //! Instructions that a whole wave executes together.
 
-use super::lane::{Fiber, Lane, Wait};
+use super::lane::{Fiber, Lane, Registers, Wait};
 use crate::device::{Chip, Fragment, MatrixInstruction};
 use crate::float::{Format, mma::Unit};
 
 /// Elements in the largest matrix of any instruction.
 const LARGEST_MATRIX: usize = 256;
 /// What a shuffle reads from a lane that has ended.
-const JUNK: [u32; 4] = [0xdead_beef; 4];
+const JUNK: Registers = [0xdead_beef; _];
+/// Plays a matrix unit of which no model is known.
+const STAND_IN: Unit = Unit::CDNA3;
 
 /// A matrix instruction with its fragment layouts spelt out.
 struct Multiplier {
@@ -29,9 +31,9 @@ impl WaveUnit {
         let multiplier = |&instruction: &MatrixInstruction| {
             let MatrixInstruction { shape: [_, n, k], a, b, c, .. } = instruction;
             let (a, b, c) = (a.positions(k), b.positions(n), c.positions(n));
-            Some(Multiplier { instruction, unit: chip.unit?, a, b, c })
+            Multiplier { instruction, unit: chip.unit.unwrap_or(STAND_IN), a, b, c }
         };
-        let multipliers = chip.matrix.iter().filter_map(multiplier).collect();
+        let multipliers = chip.matrix.iter().map(multiplier).collect();
         Self { lanes: chip.lanes as usize, multipliers }
     }
 
@@ -50,8 +52,7 @@ impl WaveUnit {
             return Err("ran a matrix instruction after some lanes of the wave had ended");
         }
         let found = self.multipliers.iter().find(|known| known.instruction.input == input);
-        found.ok_or("ran a matrix instruction that the chip lacks")?.multiply(wave);
-        Ok(())
+        found.ok_or("ran a matrix instruction that the chip lacks")?.multiply(wave)
     }
 }
 
@@ -68,8 +69,14 @@ fn gather(
     wave: &mut [Fiber],
     (fragment, positions): (Fragment, &[usize]),
     halves: bool,
-    registers: impl Fn(&Lane) -> [u32; 4],
-) -> [u32; LARGEST_MATRIX] {
+    registers: impl Fn(&Lane) -> Registers,
+) -> Result<[u32; LARGEST_MATRIX], &'static str> {
+    if fragment.is_repeated() {
+        let (low, high) = wave.split_at_mut(wave.len() / 2);
+        if low.iter_mut().zip(high).any(|(a, b)| registers(a.lane()) != registers(b.lane())) {
+            return Err("gave a matrix instruction different factors in the two halves of a wave");
+        }
+    }
     let mut matrix = [0; LARGEST_MATRIX];
     for (fiber, positions) in wave.iter_mut().zip(positions.chunks(fragment.per_lane())) {
         let words = registers(fiber.lane());
@@ -78,21 +85,22 @@ fn gather(
                 if halves { words[i / 2] >> (i % 2 * 16) & 0xffff } else { words[i] };
         }
     }
-    matrix
+    Ok(matrix)
 }
 
 impl Multiplier {
-    fn multiply(&self, wave: &mut [Fiber]) {
+    fn multiply(&self, wave: &mut [Fiber]) -> Result<(), &'static str> {
         let MatrixInstruction { input, shape, a, b, c: accumulator } = self.instruction;
         let halves = input != Format::TF32;
-        let a = gather(wave, (a, &self.a), halves, |lane| lane.a);
-        let b = gather(wave, (b, &self.b), halves, |lane| lane.b);
-        let mut c = gather(wave, (accumulator, &self.c), false, |lane| lane.c);
+        let a = gather(wave, (a, &self.a), halves, |lane| lane.a)?;
+        let b = gather(wave, (b, &self.b), halves, |lane| lane.b)?;
+        let mut c = gather(wave, (accumulator, &self.c), false, |lane| lane.c)?;
         self.unit.multiply_add(input, shape, &a, &b, &mut c);
         for (fiber, positions) in wave.iter_mut().zip(self.c.chunks(accumulator.per_lane())) {
             for (word, &position) in fiber.lane().received.iter_mut().zip(positions) {
                 *word = c[position];
             }
         }
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use super::binding::{Binding, Target};
 use super::plan::{Fields, Plan};
 use crate::call::{Call, Operation, Repeatability, Variant};
-use crate::device::{AtomicAdd, Kernel};
+use crate::device::{AtomicAdd, Chip, Kernel, Vendor};
 use crate::tensor::DType;
 
 /// As in the kernel.
@@ -17,23 +17,74 @@ const MOST_INDEX_READS: usize = 1 << 32;
 /// Ends the name of a variant that adds in shared memory.
 const SHARED: &str = "-shared";
 
-/// One way to add.
+const HALVES: &[DType] = &[DType::F16, DType::Bf16];
+
+/// One way to add, in one memory.
 struct Method {
     name: &'static str,
     dtypes: &'static [DType],
-    /// The instruction that it needs, if any.
-    needs: fn(DType) -> Option<AtomicAdd>,
+    /// The instruction or function that it needs, if any.
+    needs: Option<fn(DType) -> AtomicAdd>,
+    /// Whether it is a variant on this chip at all.
+    applies: fn(&Chip) -> bool,
 }
 
-const METHODS: [Method; 3] = [
-    Method { name: "native", dtypes: DType::FLOATS, needs: |dtype| Some(AtomicAdd::Scalar(dtype)) },
+const NATIVE: Method = Method {
+    name: "native",
+    dtypes: DType::FLOATS,
+    needs: Some(AtomicAdd::Scalar),
+    applies: |_| true,
+};
+const PACKED: Method =
+    Method { name: "packed", dtypes: HALVES, needs: Some(AtomicAdd::Packed), ..NATIVE };
+const CAS: Method = Method { name: "cas", needs: None, ..NATIVE };
+/// The simulator runs it only where it stands in for a missing instruction.
+const PACKED_CAS: Method = Method {
+    name: "packed-cas",
+    dtypes: HALVES,
+    needs: None,
+    applies: |chip| is_amd_gpu(chip) || !chip.has(AtomicAdd::Packed(DType::Bf16)) && chip.played,
+};
+const VENDOR: Method = Method {
+    name: "vendor",
+    needs: Some(AtomicAdd::Vendor),
+    applies: |chip| !chip.played,
+    ..NATIVE
+};
+
+const METHODS: [Method; 12] = [
+    NATIVE,
+    PACKED,
+    CAS,
+    Method { name: "native-shared", ..NATIVE },
+    Method { name: "packed-shared", needs: Some(AtomicAdd::SharedPacked), ..PACKED },
+    Method { name: "cas-shared", ..CAS },
+    PACKED_CAS,
+    Method { name: "packed-cas-shared", ..PACKED_CAS },
     Method {
-        name: "packed",
-        dtypes: &[DType::F16, DType::Bf16],
-        needs: |dtype| Some(AtomicAdd::Packed(dtype)),
+        name: "packed-flat",
+        needs: Some(AtomicAdd::FlatPacked),
+        applies: is_amd_gpu,
+        ..PACKED
     },
-    Method { name: "cas", dtypes: DType::FLOATS, needs: |_| None },
+    VENDOR,
+    Method {
+        name: "vendor-unsafe",
+        dtypes: &[DType::F32, DType::F64],
+        applies: is_amd_gpu,
+        ..VENDOR
+    },
+    Method {
+        name: "packed-vendor",
+        dtypes: HALVES,
+        applies: |chip| chip.vendor == Vendor::Nvidia && !chip.played,
+        ..VENDOR
+    },
 ];
+
+fn is_amd_gpu(chip: &Chip) -> bool {
+    chip.vendor == Vendor::Amd && !chip.played
+}
 
 pub(super) fn binding() -> Box<dyn Binding> {
     Box::new(Atomics)
@@ -42,26 +93,40 @@ pub(super) fn binding() -> Box<dyn Binding> {
 struct Atomics;
 
 impl Method {
-    fn variant(&self, memory: &str, target: &Target<'_>) -> Variant {
+    /// Why `chip` cannot add `dtype` in this way, if it cannot.
+    fn lack(&self, chip: &Chip, dtype: DType) -> Option<String> {
+        let add = self.needs.map(|needs| needs(dtype)).filter(|&add| !chip.has(add))?;
+        Some(match (add, chip.vendor) {
+            (AtomicAdd::Vendor(_), _) if !chip.has(AtomicAdd::Vendor(DType::F32)) => {
+                "a compiler command gets none of the vendor's headers".into()
+            }
+            (AtomicAdd::Vendor(_), Vendor::Amd) => {
+                format!("hiprtc declares no atomicAdd of {dtype}")
+            }
+            (AtomicAdd::Vendor(_), Vendor::Nvidia) => format!(
+                "atomicAdd of {dtype} needs CUDA's headers beside NVRTC, and for bf16 sm_80 or newer"
+            ),
+            (_, Vendor::Amd) if chip.matrix.is_empty() => {
+                format!("ulpwise does not know the instructions of {}", chip.architecture)
+            }
+            _ => format!("{} has no {} atomic add of {dtype}", chip.architecture, self.name),
+        })
+    }
+
+    fn variant(&self, target: &Target<'_>) -> Variant {
         let mut support = target.support(self.dtypes);
         support.old_values = true;
         support.repeatability = Repeatability::Varies;
-        for &dtype in self.dtypes {
-            if (self.needs)(dtype).is_some_and(|add| !target.chip.has(add)) {
-                let (chip, name) = (&target.chip.architecture, self.name);
-                support
-                    .unavailable
-                    .insert(dtype, format!("{chip} has no {name} atomic add of {dtype}"));
-            }
-        }
-        Variant { operation: Operation::Atomics, name: format!("{}{memory}", self.name), support }
+        let lack = |&dtype: &DType| Some((dtype, self.lack(target.chip, dtype)?));
+        support.unavailable = self.dtypes.iter().filter_map(lack).collect();
+        Variant { operation: Operation::Atomics, name: self.name.into(), support }
     }
 }
 
 impl Binding for Atomics {
     fn variants(&self, target: &Target<'_>) -> Vec<Variant> {
-        let in_memory = |memory| METHODS.iter().map(move |method| method.variant(memory, target));
-        ["", SHARED].into_iter().flat_map(in_memory).collect()
+        let methods = METHODS.iter().filter(|method| (method.applies)(target.chip));
+        methods.map(|method| method.variant(target)).collect()
     }
 
     fn plan(&mut self, call: &Call, variant: &str, plan: &mut Plan<'_>) -> Result<(), String> {

@@ -1,0 +1,212 @@
+//! hipBLAS's matrix product, and what it shares with hipBLASLt's.
+
+use super::api::{self, Opaque};
+use super::context::{Context, pointer};
+use super::search::{beside, version_in_name};
+use crate::device::library::Loaded;
+use crate::device::{Blas, DeviceError, Gemm, Matrix};
+use crate::tensor::DType;
+use std::ffi::{c_int, c_void};
+use std::path::PathBuf;
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex, PoisonError};
+
+type Create = unsafe extern "C" fn(*mut Opaque) -> c_int;
+type Destroy = unsafe extern "C" fn(Opaque) -> c_int;
+
+/// A handle, or null before the first use.
+struct Handle(Opaque);
+
+// SAFETY: the libraries let any thread use a handle, and a mutex keeps them apart.
+unsafe impl Send for Handle {}
+
+/// One of the two libraries, and our handle of it.
+pub(super) struct Session {
+    stem: &'static str,
+    file: PathBuf,
+    create: Create,
+    destroy: Destroy,
+    handle: Mutex<Handle>,
+    pub(super) context: Arc<Context>,
+}
+
+impl Session {
+    /// Loads lib`stem`. `bind` finds its functions, and says which make and end a handle.
+    pub(super) fn find<F>(
+        context: &Arc<Context>,
+        stem: &'static str,
+        bind: impl FnOnce(Loaded) -> Result<(F, Create, Destroy), String>,
+    ) -> Result<(F, Self), String> {
+        let runtime = &context.runtime.file;
+        let file = beside(runtime, &format!("lib{stem}")).ok_or_else(|| {
+            let runtime = runtime.display();
+            format!("found no lib{stem} beside {runtime}\nhint: install ROCm's package `{stem}`")
+        })?;
+        let (functions, create, destroy) = Loaded::open(&file)
+            .and_then(bind)
+            .map_err(|problem| format!("cannot use {}: {problem}", file.display()))?;
+        let (handle, context) = (Mutex::new(Handle(null_mut())), context.clone());
+        Ok((functions, Self { stem, file, create, destroy, handle, context }))
+    }
+
+    pub(super) fn facts(&self) -> Vec<(String, String)> {
+        let facts = [
+            ("path", Some(self.file.display().to_string())),
+            ("version", version_in_name(&self.file)),
+        ];
+        facts
+            .into_iter()
+            .filter_map(|(name, fact)| Some((format!("{}.{name}", self.stem), fact?)))
+            .collect()
+    }
+
+    pub(super) fn check(&self, function: &str, status: c_int) -> Result<(), DeviceError> {
+        let meaning = match status {
+            api::HIPBLAS_STATUS_SUCCESS => return Ok(()),
+            api::HIPBLAS_STATUS_NOT_INITIALIZED => "not initialized",
+            api::HIPBLAS_STATUS_ALLOC_FAILED => "allocation failed",
+            api::HIPBLAS_STATUS_INVALID_VALUE => "invalid value",
+            api::HIPBLAS_STATUS_EXECUTION_FAILED => "execution failed",
+            api::HIPBLAS_STATUS_INTERNAL_ERROR => "internal error",
+            api::HIPBLAS_STATUS_NOT_SUPPORTED => "not supported",
+            api::HIPBLAS_STATUS_ARCH_MISMATCH => "not built for this GPU",
+            _ => "see hipblasStatus_t",
+        };
+        // The status may only echo a fault of an earlier kernel.
+        self.context.synchronize()?;
+        Err(DeviceError::Status(format!("{function} returned {status} ({meaning})")))
+    }
+
+    /// Calls `work` with the handle, which is made on first use since that is slow.
+    pub(super) fn with_handle(
+        &self,
+        work: impl FnOnce(Opaque) -> Result<(), DeviceError>,
+    ) -> Result<(), DeviceError> {
+        self.context.bind()?;
+        let mut handle = self.handle.lock().unwrap_or_else(PoisonError::into_inner);
+        if handle.0.is_null() {
+            let mut made = null_mut();
+            // SAFETY: the call writes one handle, for the GPU that this thread is bound to.
+            self.check(&format!("starting {}", self.stem), unsafe { (self.create)(&mut made) })?;
+            handle.0 = made;
+        }
+        work(handle.0)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let handle = self.handle.get_mut().unwrap_or_else(PoisonError::into_inner).0;
+        if !handle.is_null() && self.context.synchronize().is_ok() {
+            // SAFETY: the handle is alive, and is not used again.
+            unsafe { (self.destroy)(handle) };
+        }
+    }
+}
+
+/// alpha and beta, each in the first bytes of its word, in the type that sums have.
+pub(super) struct Scalars([f64; 2]);
+
+impl Scalars {
+    pub(super) fn of(gemm: &Gemm) -> Self {
+        Self([1.0, gemm.beta].map(|scalar| match gemm.dtype {
+            DType::F64 => scalar,
+            _ => bytemuck::cast([scalar as f32, 0.0]),
+        }))
+    }
+
+    pub(super) fn pointers(&self) -> [*const c_void; 2] {
+        self.0.each_ref().map(|scalar| std::ptr::from_ref(scalar).cast())
+    }
+}
+
+/// The `hipDataType` of the elements, and the `hipblasComputeType_t` with TF32 off.
+pub(super) fn types(dtype: DType) -> Result<[c_int; 2], DeviceError> {
+    Ok(match dtype {
+        DType::F16 => [api::HIP_R_16F, api::HIPBLAS_COMPUTE_32F],
+        DType::Bf16 => [api::HIP_R_16BF, api::HIPBLAS_COMPUTE_32F],
+        DType::F32 => [api::HIP_R_32F, api::HIPBLAS_COMPUTE_32F],
+        DType::F64 => [api::HIP_R_64F, api::HIPBLAS_COMPUTE_64F],
+        other => return Err(DeviceError::Status(format!("hipBLAS has no product of {other}"))),
+    })
+}
+
+/// The same two, as hipBLAS names them before ROCm 7.
+fn older_types([element, _]: [c_int; 2]) -> [c_int; 2] {
+    match element {
+        api::HIP_R_16F => [api::HIPBLAS_R_16F, api::HIPBLAS_R_32F],
+        api::HIP_R_16BF => [api::HIPBLAS_R_16B, api::HIPBLAS_R_32F],
+        api::HIP_R_32F => [api::HIPBLAS_R_32F; 2],
+        _ => [api::HIPBLAS_R_64F; 2],
+    }
+}
+
+pub(super) fn transpose(matrix: Matrix) -> c_int {
+    if matrix.transposed { api::HIPBLAS_OP_T } else { api::HIPBLAS_OP_N }
+}
+
+/// m, n, k, the batch and the three leading dimensions.
+pub(super) fn sizes(gemm: &Gemm) -> Result<[c_int; 7], DeviceError> {
+    let sizes =
+        [gemm.m, gemm.n, gemm.k, gemm.batch, gemm.a.leading, gemm.b.leading, gemm.c.leading];
+    if sizes.iter().any(|&size| c_int::try_from(size).is_err()) {
+        return Err(DeviceError::Status(format!("the sizes {sizes:?} are beyond hipBLAS's int")));
+    }
+    Ok(sizes.map(|size| size as c_int))
+}
+
+/// It never asks for TF32, which AMD offers through hipBLASLt.
+pub(super) struct Hipblas {
+    functions: api::Blas,
+    pub(super) session: Session,
+    release: c_int,
+}
+
+impl Hipblas {
+    pub(super) fn find(context: &Arc<Context>) -> Result<Self, String> {
+        let (functions, session) = Session::find(context, "hipblas", |library| {
+            let found @ api::Blas { hipblasCreate, hipblasDestroy, .. } = api::Blas::load(library)?;
+            Ok((found, hipblasCreate, hipblasDestroy))
+        })?;
+        Ok(Self { functions, session, release: context.runtime.version()[0] })
+    }
+
+    fn multiply(&self, handle: Opaque, gemm: &Gemm) -> Result<(), DeviceError> {
+        let (&Gemm { a, b, c, .. }, scalars) = (gemm, Scalars::of(gemm));
+        let ([m, n, k, batch, lda, ldb, ldc], [alpha, beta]) = (sizes(gemm)?, scalars.pointers());
+        let types = types(gemm.dtype)?;
+        let [element, compute] = if self.release < 7 { older_types(types) } else { types };
+        let [first_a, first_b, first_c] = [a, b, c].map(|matrix| pointer(matrix.first));
+        let (hipblas, algorithm) = (&self.functions, api::HIPBLAS_GEMM_DEFAULT);
+        // SAFETY: the handle is alive, and the scalars are read before each call returns. The
+        // other pointers are the device's, which the host never follows.
+        #[rustfmt::skip]
+        let (function, status) = unsafe {
+            if batch == 1 {
+                ("hipblasGemmEx", (hipblas.hipblasGemmEx)(
+                    handle, transpose(a), transpose(b), m, n, k,
+                    alpha, first_a, element, lda, first_b, element, ldb,
+                    beta, first_c, element, ldc, compute, algorithm,
+                ))
+            } else {
+                ("hipblasGemmStridedBatchedEx", (hipblas.hipblasGemmStridedBatchedEx)(
+                    handle, transpose(a), transpose(b), m, n, k,
+                    alpha, first_a, element, lda, a.batch_stride,
+                    first_b, element, ldb, b.batch_stride,
+                    beta, first_c, element, ldc, c.batch_stride, batch, compute, algorithm,
+                ))
+            }
+        };
+        self.session.check(function, status)
+    }
+}
+
+impl Blas for Hipblas {
+    fn prepare(&self) -> Result<(), DeviceError> {
+        self.session.with_handle(|_| Ok(()))
+    }
+
+    fn gemm(&self, gemm: &Gemm) -> Result<(), DeviceError> {
+        self.session.with_handle(|handle| self.multiply(handle, gemm))
+    }
+}

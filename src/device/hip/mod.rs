@@ -1,0 +1,150 @@
+//! AMD GPUs. HIP's runtime, hiprtc, hipBLAS and hipBLASLt are all loaded at run time.
+
+mod api;
+mod blas;
+mod blaslt;
+mod context;
+mod fine_grained;
+mod hiprtc;
+mod runtime;
+mod search;
+
+use super::compiler::{Compiler, Toolchain};
+use super::library::functions;
+use super::select::BackEnd;
+use super::{
+    Blas, Chip, Device, DeviceError, DeviceName, DeviceOptions, Identity, Memory, Module, Ordinal,
+};
+use blas::Hipblas;
+use blaslt::HipblasLt;
+use context::{Allocation, Context, LoadedModule};
+use hiprtc::Hiprtc;
+use runtime::{Gpu, Runtime};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+/// Declares a group of constants, whose name only suites/amd uses.
+macro_rules! constants {
+    ($group:ident { $($name:ident = $value:expr;)* }) => {
+        $(pub(super) const $name: std::ffi::c_int = $value;)*
+    };
+}
+use constants;
+
+pub(super) const BACK_END: BackEnd = BackEnd {
+    maker: "AMD",
+    name: DeviceName::Rocm,
+    is_fitted: || super::fitted::has_amd_gpu("/".as_ref()),
+    count: || Runtime::find()?.start(),
+    open: |ordinal, options| Ok(Box::new(Hip::open(ordinal, options)?)),
+};
+
+/// Compiles `source` with the hiprtc beside the file `runtime`, with no GPU and no cache.
+pub fn compile_with_hiprtc(
+    runtime: &Path,
+    name: &str,
+    source: &str,
+    architecture: &str,
+) -> Result<Vec<u8>, DeviceError> {
+    Hiprtc::of(runtime)?.compile(name, source, architecture)
+}
+
+struct Hip {
+    gpu: Gpu,
+    chip: Chip,
+    toolchain: Toolchain,
+    hipblas: Result<Hipblas, String>,
+    hipblaslt: Result<HipblasLt, String>,
+    context: Arc<Context>,
+}
+
+/// A library, or the first line of the reason why it is missing.
+fn offered(library: &Result<impl Blas, String>) -> Result<&dyn Blas, String> {
+    match library {
+        Ok(library) => Ok(library),
+        Err(problem) => Err(problem.lines().next().unwrap_or_default().into()),
+    }
+}
+
+impl Hip {
+    fn open(ordinal: usize, options: &DeviceOptions) -> Result<Self, DeviceError> {
+        let runtime = Runtime::find().map_err(DeviceError::Environment)?;
+        let gpus = runtime.start().map_err(DeviceError::Environment)?;
+        if ordinal >= gpus {
+            return Err(DeviceError::Environment(format!(
+                "there is no rocm:{ordinal}: the last GPU is rocm:{}\n\
+                 hint: `ulpwise devices` lists them",
+                gpus - 1
+            )));
+        }
+        let unusable = |why: String| {
+            DeviceError::Environment(format!(
+                "cannot open rocm:{ordinal}: {why}\n\
+                 hint: `rocm-smi` shows whether the GPU is full or in error"
+            ))
+        };
+        let context = Arc::new(Context { runtime, ordinal: ordinal as i32 });
+        let gpu = context.runtime.gpu(context.ordinal).map_err(unusable)?;
+        context.synchronize().map_err(|error| unusable(error.to_string()))?;
+        let toolchain = Toolchain::choose(options, "hip", || Hiprtc::of(&context.runtime.file))?;
+        let chip = Chip::amd(&gpu.architecture, gpu.lanes);
+        let chip = chip.with_vendor_atomics(toolchain.library().as_deref());
+        let (hipblas, hipblaslt) = (Hipblas::find(&context), HipblasLt::find(&context, &chip));
+        Ok(Self { hipblas, hipblaslt, gpu, chip, toolchain, context })
+    }
+
+    fn notices(&self) -> Vec<String> {
+        let unlisted = self.chip.matrix.is_empty().then(|| {
+            let chip = &self.chip.architecture;
+            format!(
+                "ulpwise does not know the instructions of {chip}, and runs its portable kernels"
+            )
+        });
+        unlisted.into_iter().chain(self.hipblas.as_ref().err().cloned()).collect()
+    }
+}
+
+impl Device for Hip {
+    fn chip(&self) -> &Chip {
+        &self.chip
+    }
+
+    fn identity(&self) -> Identity {
+        let mut facts = self.gpu.facts.clone();
+        facts.extend(self.toolchain.facts());
+        facts.extend(self.hipblas.iter().flat_map(|library| library.session.facts()));
+        facts.extend(self.hipblaslt.iter().flat_map(|library| library.session.facts()));
+        Identity {
+            name: DeviceName::Rocm(Ordinal::One(self.context.ordinal as usize)).to_string(),
+            description: self.gpu.name.clone(),
+            simulated: false,
+            facts,
+            notices: self.notices(),
+        }
+    }
+
+    fn compile(&self, name: &str, source: &str) -> Result<Box<dyn Module>, DeviceError> {
+        let image = self.toolchain.build(name, source, &self.chip.architecture)?;
+        Ok(Box::new(LoadedModule::new(&self.context, name, image)?))
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>, DeviceError> {
+        Ok(Box::new(Allocation::new(&self.context, bytes)?))
+    }
+
+    fn blas(&self) -> Result<&dyn Blas, String> {
+        offered(&self.hipblas)
+    }
+
+    fn blas_lt(&self) -> Result<&dyn Blas, String> {
+        offered(&self.hipblaslt)
+    }
+
+    fn measure(&self) -> BTreeMap<String, String> {
+        // A user's command compiles the kernels under test and nothing else.
+        let measured =
+            self.toolchain.library().and_then(|_| fine_grained::measure(self, &self.context));
+        measured.map(|what| (fine_grained::TRAIT.into(), what)).into_iter().collect()
+    }
+}

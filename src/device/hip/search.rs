@@ -1,0 +1,104 @@
+//! Finds HIP's runtime, and the other libraries of the same installation.
+
+use crate::device::library::Loaded;
+use glob::{Pattern, glob};
+use std::env;
+use std::path::{Path, PathBuf};
+
+/// The newest first. PyTorch's wheels have only the last.
+const RUNTIMES: [&str; 4] =
+    ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"];
+const VARIABLE: &str = "ULPWISE_HIP";
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// The paths that match `pattern` in `folder`, the last in order of names first.
+pub(super) fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    let pattern = Path::new(&Pattern::escape(&folder.to_string_lossy())).join(pattern);
+    let mut found: Vec<_> =
+        glob(&pattern.to_string_lossy()).into_iter().flatten().flatten().collect();
+    found.reverse();
+    found
+}
+
+/// The runtimes in a folder of libraries, or in the `lib` of an installation.
+fn runtimes_in(root: &Path) -> Vec<PathBuf> {
+    let folders = ["", "lib", "lib64"].map(|folder| root.join(folder));
+    let files = folders.iter().flat_map(|folder| RUNTIMES.map(|name| folder.join(name)));
+    files.filter(|file| file.is_file()).collect()
+}
+
+/// Installations that the environment points at, bare names for the system's loader, the usual ones.
+fn candidates() -> Vec<PathBuf> {
+    let inside =
+        |roots: Vec<PathBuf>| Vec::from_iter(roots.iter().flat_map(|root| runtimes_in(root)));
+    let chosen = ["ROCM_PATH", "HIP_PATH", "CONDA_PREFIX"].into_iter().filter_map(variable);
+    let usual = ["rocm", "rocm-*"].into_iter().flat_map(|name| matching("/opt".as_ref(), name));
+    [inside(chosen.collect()), RUNTIMES.map(PathBuf::from).into(), inside(usual.collect())].concat()
+}
+
+/// The first runtime that `accept` takes. The error gives the reasons and the remedy.
+pub(super) fn runtime<T>(accept: impl Fn(Loaded) -> Result<T, String>) -> Result<T, String> {
+    let attempt = |path: &Path| Loaded::open(path).and_then(&accept);
+    if let Some(chosen) = variable(VARIABLE) {
+        let file = runtimes_in(&chosen).into_iter().next().unwrap_or_else(|| chosen.clone());
+        return attempt(&file).map_err(|problem| {
+            format!(
+                "cannot use HIP at {}: {problem}\nhint: correct or unset {VARIABLE}",
+                chosen.display()
+            )
+        });
+    }
+    let mut problems = String::new();
+    for path in candidates() {
+        match attempt(&path) {
+            Ok(found) => return Ok(found),
+            Err(problem) if path.is_relative() && problem.starts_with(&*path.to_string_lossy()) => {
+            }
+            Err(problem) => problems += &format!("\n  {}: {problem}", path.display()),
+        }
+    }
+    Err(format!(
+        "found no usable HIP runtime (libamdhip64){problems}\n\
+         hint: install ROCm 5.7 or newer; if it is not in /opt/rocm, set ROCM_PATH to its folder"
+    ))
+}
+
+/// The library called `stem` that lies beside the `runtime`.
+///
+/// No other will do: a library of another release would bring its own runtime into the process.
+pub(super) fn beside(runtime: &Path, stem: &str) -> Option<PathBuf> {
+    let files = matching(runtime.parent()?, &format!("{stem}.so*"));
+    // The shortest name is the link to the installation's own version.
+    files
+        .into_iter()
+        .filter_map(|file| Some((file.as_os_str().len(), file.canonicalize().ok()?)))
+        .min_by_key(|&(length, _)| length)
+        .map(|(_, file)| file)
+}
+
+/// What follows `.so.` in the name of a library's file.
+pub(super) fn version_in_name(file: &Path) -> Option<String> {
+    Some(file.file_name()?.to_str()?.split_once(".so.")?.1.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs;
+
+    #[test]
+    fn a_companion_is_the_file_that_the_installation_links_to() {
+        let folder = tempfile::Builder::new().prefix("odd [name]").tempdir().unwrap();
+        let path = |name: &str| folder.path().canonicalize().unwrap().join(name);
+        for name in ["libhipblas.so.2.3.60303", "libhipblas.so.9.0", "libhipblaslt.so.0"] {
+            fs::write(path(name), "").unwrap();
+        }
+        std::os::unix::fs::symlink("libhipblas.so.2.3.60303", path("libhipblas.so.2")).unwrap();
+        let found = |stem| beside(&path("libamdhip64.so.6"), stem);
+        assert_eq!(version_in_name(&found("libhipblas").unwrap()).unwrap(), "2.3.60303");
+        assert_eq!(found("libhiprtc"), None);
+    }
+}
