@@ -1,0 +1,130 @@
+//! The whole back end, against a double of AMD's libraries that runs the kernels on the host.
+
+use crate::{ends, host_compiler, in_project, ulpwise};
+use rstest::rstest;
+use serde_json::Value;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use tempfile::TempDir;
+use ulpwise::subject::native::embedded_files;
+
+/// An installation of one release of ROCm, which is also the folder that ulpwise runs in.
+struct Rocm(TempDir);
+
+impl Rocm {
+    fn install(release: u32, minor: u32) -> Self {
+        let rocm = Self(tempfile::Builder::new().prefix("odd [name]").tempdir().unwrap());
+        let (lib, runtime) = (rocm.0.path().join("lib"), format!("libamdhip64.so.{release}"));
+        fs::create_dir(&lib).unwrap();
+        let simulator = embedded_files()["instructions/simulator.h"];
+        let text = format!("static const char SIMULATOR_TEXT[] = R\"text({simulator})text\";");
+        fs::write(lib.join("simulator_text.h"), text).unwrap();
+        let mut build = host_compiler();
+        // The fibers jump between stacks, which a fortified longjmp refuses.
+        build.args(["-O2", "-shared", "-fPIC", "-ffp-contract=off", "-U_FORTIFY_SOURCE"]);
+        build.args([format!("-DRELEASE={release}"), format!("-DMINOR={minor}")]);
+        build.arg("-I.").arg("-I").arg(in_project("kernels")).current_dir(&lib);
+        build.arg(in_project("suites/amd/double/runtime.cpp")).args(["-o", &runtime, "-ldl"]);
+        ends(&mut build, 0, &[]);
+        let hiprtc = (release > 5).then_some("libhiprtc.so");
+        for name in ["libhipblas.so", "libhipblaslt.so"].into_iter().chain(hiprtc) {
+            std::os::unix::fs::symlink(&runtime, lib.join(name)).unwrap();
+        }
+        rocm
+    }
+
+    /// At the simulator's pace, since a GPU's number of cases would take the host hours.
+    fn ulpwise(&self, arguments: &str) -> Command {
+        let mut command = ulpwise(self.0.path(), self.0.path(), arguments);
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("amd-double");
+        command.env("ULPWISE_PACE", "simulated").env("ULPWISE_CACHE", cache);
+        command
+    }
+
+    fn report(&self) -> Value {
+        let text = fs::read(self.0.path().join("ulpwise-out/report.json")).unwrap();
+        serde_json::from_slice(&text).unwrap()
+    }
+
+    /// The last run's checks whose ids end in `suffix`, and whose status is `status`.
+    fn checks(&self, suffix: &str, status: &str) -> Vec<Value> {
+        let mut checks = self.report()["checks"].as_array().unwrap().clone();
+        checks.retain(|check| check["id"].as_str().unwrap().ends_with(suffix));
+        checks.retain(|check| check["status"] == status);
+        checks
+    }
+}
+
+#[test]
+#[ignore = "runs the whole quick profile"]
+fn the_quick_profile_passes_on_the_second_gpu() {
+    let rocm = Rocm::install(6, 3);
+    ends(&mut rocm.ulpwise("run --on rocm:1"), 0, &["Test double 1"]);
+    let variants = [
+        "bf16/packed",
+        "bf16/packed-flat",
+        "f16/packed-cas-shared",
+        "f32/vendor",
+        "f64/vendor-unsafe",
+        "tf32/mma",
+        "f64/hipblas",
+        "bf16/hipblas",
+        "tf32/hipblaslt",
+    ];
+    for variant in variants {
+        assert!(rocm.checks(variant, "pass").len() >= 5, "{variant}");
+    }
+    assert!(
+        rocm.checks("f64/hipblaslt", "pass").len() < rocm.checks("f64/hipblaslt", "skip").len()
+    );
+    let passed = rocm.checks("", "pass");
+    for operation in ["argmax/", "argmin/", "atomics/", "matmul/", "expm/", "rng/"] {
+        let of_it = |check: &&Value| check["id"].as_str().unwrap().starts_with(operation);
+        assert!(passed.iter().filter(of_it).count() >= 10, "{operation}");
+    }
+    assert_eq!(rocm.report()["traits"]["atomics/fine-grained-memory/f32/native"], "adds");
+}
+
+#[test]
+#[ignore = "compiles kernels for the host"]
+fn a_planted_fault_fails_and_its_case_replays() {
+    let (rocm, fault) = (Rocm::install(6, 3), "--fault atomics-pad-plus-zero");
+    let run = format!("run atomics/neighbour-zeros/bf16/packed-flat --on rocm {fault}");
+    ends(&mut rocm.ulpwise(&run), 1, &["zero-sign-lost"]);
+    let failed = rocm.checks("", "fail");
+    let replay =
+        format!("replay ulpwise-out/{} --on rocm", failed[0]["case_file"].as_str().unwrap());
+    ends(&mut rocm.ulpwise(&format!("{replay} {fault}")), 1, &["zero-sign-lost"]);
+    ends(&mut rocm.ulpwise(&replay), 0, &[]);
+}
+
+#[rstest]
+#[case(5, 7, "gfx90a:sramecc+:xnack-", false)]
+#[case(7, 1, "gfx1030", true)]
+#[ignore = "compiles kernels for the host"]
+fn other_releases_and_chips_multiply(
+    #[case] release: u32,
+    #[case] minor: u32,
+    #[case] target: &str,
+    #[case] has_lt: bool,
+) {
+    let rocm = Rocm::install(release, minor);
+    ends(rocm.ulpwise("run matmul/exact/ --on rocm").env("DOUBLE_TARGET", target), 0, &[]);
+    let passed = |variant| rocm.checks(variant, "pass").len();
+    assert_eq!([passed("/hipblas"), passed("/split-k")], [5, 5]);
+    assert_eq!(passed("/hipblaslt") > 0, has_lt);
+    assert_eq!(passed("/mma") > 0, target.starts_with("gfx90a"));
+}
+
+#[test]
+fn gpus_are_listed_and_what_goes_wrong_is_explained() {
+    let rocm = Rocm::install(6, 3);
+    ends(&mut rocm.ulpwise("devices"), 0, &["rocm:1", "Test double 1 (gfx942)"]);
+    ends(&mut rocm.ulpwise("run --on rocm:2"), 3, &["the last GPU is rocm:1"]);
+    ends(rocm.ulpwise("run --on rocm").env("DOUBLE_INIT", "100"), 3, &["no device", "hint:"]);
+    ends(rocm.ulpwise("run rng --on rocm").env("CXX", "false"), 3, &["hiprtc cannot compile rng"]);
+    let mut missing = ulpwise(rocm.0.path(), "/nowhere", "run --on rocm");
+    ends(&mut missing, 3, &["correct or unset ULPWISE_HIP"]);
+    ends(&mut Rocm::install(5, 6).ulpwise("run --on rocm"), 3, &["HIP 5.6, which is too old"]);
+}
