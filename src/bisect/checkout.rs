@@ -19,29 +19,36 @@ fn git(log: &Log, directory: &Path, arguments: &[&str]) -> Result<(), Error> {
 /// Makes `clone` hold exactly `commit`. It borrows the objects of `source` and writes nothing there.
 pub fn in_clone(source: &Repository, clone: &Path, commit: &str, log: &Log) -> Result<(), Error> {
     if !clone.exists() {
-        make_clone(source, clone, log)?;
+        make_clone(source, clone)?;
     }
     reset(clone, commit, log)?;
     update_submodules(&source.0, &Repository(clone.into()), log)
 }
 
-fn make_clone(source: &Repository, clone: &Path, log: &Log) -> Result<(), Error> {
-    let draft = clone.with_extension("new");
-    let _ = fs::remove_dir_all(&draft);
-    let words = ["git", "clone", "--quiet", "--shared", "--no-checkout", "--origin=origin"];
-    let words = [&words.map(OsStr::new)[..], &[source.0.as_ref(), draft.as_ref()]].concat();
-    log.run("git", &source.0, &words)?;
-    // git does not share the objects of a shallow repository by itself.
-    let objects = source.git_path("objects")?.into_os_string().into_encoded_bytes();
-    let alternates = draft.join(".git/objects/info/alternates");
-    fs::write(&alternates, objects).map_err(Error::unwritable(&alternates))?;
-    // Relative addresses of submodules, and what a partial clone lacks, need the real origin.
-    for key in ["url", "promisor", "partialclonefilter"].map(|key| format!("remote.origin.{key}")) {
-        if let Ok(value) = source.ask(&["config", "--get", &key]) {
-            Repository(draft.clone()).ask(&["config", &key, &value])?;
-        }
+/// `git clone --shared` would not share the objects of a shallow or partial clone.
+fn make_clone(source: &Repository, clone: &Path) -> Result<(), Error> {
+    let draft = Repository(clone.with_extension("new"));
+    let _ = fs::remove_dir_all(&draft.0);
+    fs::create_dir(&draft.0).map_err(Error::unwritable(&draft.0))?;
+    let hash = source.ask(&["rev-parse", "--show-object-format"])?;
+    draft.ask(&["-c", "init.defaultRefFormat=files", "init", "--object-format", &hash])?;
+    let write = |name: &str, bytes: &[u8]| {
+        let path = draft.git_path(name)?;
+        fs::write(&path, bytes).map_err(Error::unwritable(&path))
+    };
+    write("objects/info/alternates", source.git_path("objects")?.as_os_str().as_encoded_bytes())?;
+    if let Ok(boundary) = fs::read(source.git_path("shallow")?) {
+        write("shallow", &boundary)?;
     }
-    fs::rename(&draft, clone).map_err(Error::unwritable(clone))
+    // Builds take their version from `git describe`.
+    let tags = source.ask(&["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"])?;
+    write("packed-refs", String::from_iter(tags.lines().flat_map(|tag| [tag, "\n"])).as_bytes())?;
+    // Relative addresses of submodules, and what a partial clone lacks, need the real remotes.
+    draft.ask(&["config", "remote.origin.url", &source.0.to_string_lossy()])?;
+    for (key, value) in source.settings(&[], r"^remote\..*\.(url|promisor|partialclonefilter)$") {
+        draft.ask(&["config", &key, &value])?;
+    }
+    fs::rename(&draft.0, clone).map_err(Error::unwritable(clone))
 }
 
 /// Checks out `commit`, and removes all that an earlier build or a killed git has left.
@@ -64,9 +71,7 @@ fn reset(checkout: &Path, commit: &str, log: &Log) -> Result<(), Error> {
 /// Takes each submodule from the user's copy under `source` if that has the commit, which needs no
 /// network, and otherwise from its own address.
 fn update_submodules(source: &Path, clone: &Repository, log: &Log) -> Result<(), Error> {
-    let listing = ["config", "--null", "--file", ".gitmodules", "--get-regexp", r"\.path$"];
-    let listing = clone.ask(&listing).unwrap_or_default();
-    for (key, path) in listing.split('\0').filter_map(|entry| entry.split_once('\n')) {
+    for (key, path) in &clone.settings(&["--file", ".gitmodules"], r"\.path$") {
         let Ok(commit) = clone.ask(&["rev-parse", "--verify", &format!("HEAD:{path}")]) else {
             continue;
         };

@@ -7,7 +7,7 @@ use super::history::History;
 use super::search::{Next, Side};
 use super::shell::Log;
 use super::state::{Code, Folder, State, Step};
-use super::survey::{identify, survey};
+use super::survey::{Survey, identify, survey};
 use super::target::{Probe, Shows, Target};
 use super::trial::try_version;
 use super::{Error, Setup};
@@ -232,9 +232,10 @@ impl Bisect<'_> {
     fn judge(&self, bench: &Bench<'_>, state: &mut State, step: &mut Step) -> Result<(), Error> {
         let (fails, code, note) = match state.steps.len() {
             0 => {
-                let code;
-                (state.targets, code) = survey(bench, self.case)?;
-                let found = count(state.targets.len(), "failing case");
+                let Survey { targets, code, runs } = survey(bench, self.case)?;
+                let found =
+                    format!("{} failed in {}", count(targets.len(), "case"), count(runs, "run"));
+                state.targets = targets;
                 (!state.targets.is_empty(), code, found)
             }
             1 => {

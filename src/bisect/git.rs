@@ -40,13 +40,22 @@ impl Repository {
         if output.status.success() {
             return Ok(text(&output.stdout));
         }
-        let (verb, folder, words) = (arguments[0], self.0.display(), text(&output.stderr));
-        Err(Error::Usage(format!("git {verb} failed in {folder}: {words}")))
+        let (asked, folder, words) = (arguments.join(" "), self.0.display(), text(&output.stderr));
+        Err(Error::Usage(format!("`git {asked}` failed in {folder}: {words}")))
     }
 
     /// The path of `name` in the repository's own folder.
     pub fn git_path(&self, name: &str) -> Result<PathBuf, Error> {
         Ok(self.0.join(self.ask(&["rev-parse", "--git-path", name])?))
+    }
+
+    /// The keys that match `pattern` and their values, in the file that `options` name, if any.
+    pub fn settings(&self, options: &[&str], pattern: &str) -> Vec<(String, String)> {
+        let listing =
+            self.ask(&[&["config", "--null"], options, &["--get-regexp", pattern]].concat());
+        let entry =
+            |entry: &str| entry.split_once('\n').map(|(key, value)| (key.into(), value.into()));
+        listing.unwrap_or_default().split('\0').filter_map(entry).collect()
     }
 
     /// The full hash of the commit that `revision` names.

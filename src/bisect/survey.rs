@@ -11,10 +11,10 @@ use crate::runner::{CheckResult, Event, Finding, shrink};
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-/// Runs in which nothing fails before the end counts as passing. A fault that shows on one run in
-/// three is missed in all of them with a chance of 0.03%.
+/// Runs in which nothing fails before the end counts as passing, time allowing. A fault that shows
+/// on one run in three is missed in all of them with a chance of 0.03%.
 const MOST_QUIET_RUNS: usize = 20;
-const TIME_FOR_QUIET_RUNS: Duration = Duration::from_secs(60);
+const TIME_FOR_QUIET_RUNS: Duration = Duration::from_secs(120);
 /// The later failures of all checks together: how many are kept, their size, and the time for them.
 const MOST_LATER: usize = 4096;
 const MOST_LATER_BYTES: usize = 1 << 30;
@@ -26,10 +26,18 @@ const TIME_FOR_RATES: Duration = Duration::from_secs(300);
 const REPLAYS_IF_FLAKY: usize = 16;
 const TIME_FOR_SHRINKING: Duration = Duration::from_secs(20);
 
+/// What the failing end does.
+pub struct Survey {
+    pub targets: Vec<Target>,
+    pub code: Code,
+    /// How many runs it took to see a failure, or to give up.
+    pub runs: usize,
+}
+
 /// The failures of this version among the selected checks, or those of the user's `case`.
-pub fn survey(bench: &Bench<'_>, case: Option<&Case>) -> Result<(Vec<Target>, Code), Error> {
+pub fn survey(bench: &Bench<'_>, case: Option<&Case>) -> Result<Survey, Error> {
     let start = Instant::now();
-    let mut quiet_runs = 0;
+    let mut runs = 0;
     let (targets, code) = loop {
         let mut run = bench.open()?;
         let code = identify(bench, &mut run, case)?;
@@ -37,13 +45,13 @@ pub fn survey(bench: &Bench<'_>, case: Option<&Case>) -> Result<(Vec<Target>, Co
             Some(case) => failures_of_case(bench, &mut run, case)?,
             None => failures_of_checks(bench, &mut run)?,
         };
-        quiet_runs += 1;
-        let patient = quiet_runs < MOST_QUIET_RUNS && start.elapsed() < TIME_FOR_QUIET_RUNS;
+        runs += 1;
+        let patient = runs < MOST_QUIET_RUNS && start.elapsed() < TIME_FOR_QUIET_RUNS;
         if !targets.is_empty() || !patient {
             break (targets, code);
         }
     };
-    Ok((measure(bench, targets)?, code))
+    Ok(Survey { targets: measure(bench, targets)?, code, runs })
 }
 
 /// Has all compiled that a survey needs, so that the result can be compared between versions.

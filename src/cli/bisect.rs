@@ -264,9 +264,10 @@ fn evidence(arguments: &Arguments, bisect: &Bisect<'_>, answer: &Answer) -> Resu
     let words = ["ulpwise".into(), "replay".into(), path(&probe.file)].into_iter().chain(flags);
     let replay = shlex::try_join(words.collect::<Vec<_>>().iter().map(String::as_str));
     let files = probe.evidence.files.iter().map(|name| format!("  file      {}\n", path(name)));
+    let own = if bisect.case.is_some() { "your case for the variant " } else { "" };
     Ok(format!(
         "\n{}{}{}",
-        printable(&format!("{} fails on {}\n", target.name, history.label(version))),
+        printable(&format!("On {}, {own}{} fails:\n", history.label(version), target.name)),
         case_failure(&folder.case(&probe.file)?, &probe.evidence.failure),
         printable(&format!(
             "  replay    {}\n{}",

@@ -121,19 +121,20 @@ fn a_commit_that_moves_the_llvm_submodule_gives_its_range() {
 }
 
 #[rstest]
-#[case("--bad HEAD --good 0", "first bad: 5")]
+#[case("--bad HEAD --good 3", "first bad: 5")]
 #[case("--bad 16 --good 18 --find fix", "first fixed: 17")]
 #[case("--bad 6 --good 8", "first bad: 5")]
-fn ends_on_different_branches_or_in_a_shallow_clone(#[case] ends: &str, #[case] answer: &str) {
+fn a_shallow_partial_clone_is_searched_across_branches(#[case] ends: &str, #[case] answer: &str) {
     let desk = Desk::new();
     let fixed = ends.contains("fix");
     let repository = Repository::new(&desk, 20, |_, has| {
         those(&[(has.contains(&5) && !(fixed && has.contains(&17)), "ties.sed", MISCOMPILES)])
     });
     desk.output(
-        "git clone -q --depth 50 \"file://$DESK/repo\" clone && git -C clone checkout -q --detach",
+        "git -C repo config uploadpack.allowFilter true && git -C repo tag v1 HEAD~7 && \
+         git clone -q --depth 12 --filter=blob:none \"file://$DESK/repo\" clone && \
+         test -s clone/.git/shallow",
     );
-    desk.write("clone/.git/shallow", &format!("{}\n", repository.hashes[0]));
     let hashed = |text: &str| {
         let word = |word: &str| {
             word.parse().map_or(word.into(), |at: usize| repository.hashes[at].clone())
@@ -142,6 +143,7 @@ fn ends_on_different_branches_or_in_a_shallow_clone(#[case] ends: &str, #[case] 
     };
     let flags = format!("--repo clone {} --build 'sh build.sh' -- {TIES} {FLAG}", hashed(ends));
     desk.run(&format!("ulpwise bisect {flags}")).answers(&hashed(answer));
+    assert_eq!(desk.output("git -C ulpwise-out/*/checkout tag"), "v1");
 }
 
 #[rstest]

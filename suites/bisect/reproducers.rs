@@ -25,9 +25,11 @@ fn mended(source: &str, fault: &str) -> String {
 #[rstest]
 #[case("argmax-later-tie-wave", "argmax/ties/f16/looped", 32)]
 #[case("argmax-shuffle-32-lanes", "argmax/unique/i64", 64)]
+#[case("atomics-returns-new", "atomics/rounded/bf16/cas", 32)]
+#[case("expm-one-squaring-too-few", "expm/rotation/f64", 32)]
 #[case("rng-missing-round", "rng/known", 32)]
 #[case("rng-rounds-to-one", "rng/range/bf16", 64)]
-#[ignore = "compiles for about 20 s"]
+#[ignore = "compiles each file twice"]
 fn on_the_host_it_exits_with_1_until_the_fault_is_mended(
     #[case] fault: &str,
     #[case] filter: &str,
@@ -53,7 +55,8 @@ fn on_the_host_it_exits_with_1_until_the_fault_is_mended(
 
 #[rstest]
 #[case("argmax/ties/bf16 --fault argmax-later-tie-block")]
-#[case("'matmul/*/f32/*' --fault matmul-tf32-stays-on")]
+#[case("matmul/switch-off --fault matmul-tf32-stays-on")]
+#[case("atomics/exact/f16/cas --fault atomics-returns-new")]
 #[ignore = "needs NVIDIA's compiler, named in ULPWISE_NVCC"]
 fn nvcc_builds_it(#[case] arguments: &str) {
     let desk = Desk::new();

@@ -56,14 +56,16 @@ pub(super) fn attachment(
         (Vendor::Amd, false) => (&HIP, false),
         (Vendor::Amd, true) => return None,
     };
+    let test = witness::test(failure, &steps.last()?.call, &plans);
     let mut text = heading(subject, failure, dialect, blas) + "\n" + dialect.runtime;
     text += include_str!("host.h");
     text += if blas { include_str!("cublas.h") } else { "" };
+    text += if test.contains(witness::CHAIN) { include_str!("chain.h") } else { "" };
     text += &kernels(&plans, sources, &setting.chip)?;
     text += &format!("\n#line {} \"reproducer{}\"\n", text.lines().count() + 3, dialect.suffix);
     let mut program = Program::default();
     steps.iter().zip(&plans).for_each(|(step, plan)| program.add(step, plan));
-    text += &program.finish(&witness::test(failure, &steps.last()?.call, &plans));
+    text += &program.finish(&test);
     Some(Attachment { suffix: dialect.suffix.into(), content: text.into_bytes() })
 }
 

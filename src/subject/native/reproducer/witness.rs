@@ -123,10 +123,36 @@ pub(super) fn test(failure: &Failure, call: &Call, plans: &[Plan<'_>]) -> String
         Witness::CellKept { ref operand, cell } => Some(output(Some(operand))?.kept(cell)),
         Witness::Form { .. } => None,
     };
-    failure.witness.as_ref().and_then(test).unwrap_or_else(|| {
-        let outputs = [output(Some("dst")), output(None).filter(|_| call.result_shape().is_none())];
-        outputs.iter().flatten().map(Output::listing).collect::<String>()
+    let trail = || {
+        let Call::IndexAdd { .. } = call else { return None };
+        let [dst, index, values] = ["dst", "index", "values"].map(|name| output(Some(name)));
+        chain([dst?, index?, values?, output(None)?])
+    };
+    failure.witness.as_ref().and_then(test).or_else(trail).unwrap_or_else(|| {
+        judged().as_ref().map(Output::listing).unwrap_or_default()
             + "puts(\"No one value shows this failure: see the top of the file for the rule.\");\n\
                return host::CANNOT_TELL;"
     })
+}
+
+/// The function of chain.h, which a test needs if it names this.
+pub(super) const CHAIN: &str = "host::chain";
+
+/// For atomic adds whose old values are wrong, which no one element shows.
+fn chain([dst, index, values, olds]: [Output; 4]) -> Option<String> {
+    let view = |name: &str, of: &Output| {
+        let layout = of.before.layout();
+        format!("{{{name}, {}, {}}}", layout.offset, layout.strides[0])
+    };
+    let views = [&dst, &index, &values, &olds].map(|of| view(&of.name, of)).join(", ");
+    let dtype = dst.before.dtype();
+    Some(format!(
+        "host::Buffer before({}, {}, {}_bits);\nreturn {CHAIN}({}, {views}, {}, {});",
+        dst.before.cells(),
+        dtype.size(),
+        dst.name,
+        view("before", &dst),
+        index.before.elements(),
+        dtype.format()?.fraction_mask().count_ones()
+    ))
 }
