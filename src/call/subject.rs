@@ -56,7 +56,9 @@ impl Description {
                 }
             }
         }
-        Err(refusal.unwrap_or_else(|| "the subject has no such variant".into()))
+        let operation = step.call.operation().map_or("such call", Operation::name);
+        Err(refusal
+            .unwrap_or_else(|| format!("the case needs {operation}, and no variant offers it")))
     }
 }
 

@@ -49,12 +49,15 @@ pub(super) const FAMILIES: &[Family] = &[
     ),
 ];
 
-fn needs(support: &Support, _: Mode) -> Result<(), String> {
+fn needs(support: &Support, mode: Mode) -> Result<(), String> {
     let row_major = [LayoutKind::RowMajor, LayoutKind::Permuted]
         .iter()
         .any(|kind| support.layouts.contains(kind));
     if support.shapes.is_some() {
         Err("these cases have thousands of shapes, and the subject compiles for each".into())
+    } else if mode != Mode::F16 && !support.ranks.contains(&2) {
+        // The one f16 family is that of atomics, whose operands are always vectors.
+        Err("the subject does not declare rank 2".into())
     } else if !row_major {
         Err("the subject does not declare row-major operands".into())
     } else {
