@@ -200,6 +200,12 @@ pub(super) const FAMILIES: &[Family] = &[
         )
     },
     family(
+        "concentrated",
+        150,
+        "All the norm in one or two lines of a matrix of order up to 72: shows a norm that misses some.",
+        concentrated,
+    ),
+    family(
         "repeat",
         60,
         "One call twice, then close relatives: shows results kept from earlier calls.",
@@ -312,6 +318,15 @@ fn orders(draw: &mut Draw<'_>) -> Vec<Call> {
         if order <= MOST_GENERAL_ORDER { &[DENSE] } else { &known },
         [0.125, 40.0],
     ))
+}
+
+fn concentrated(draw: &mut Draw<'_>) -> Vec<Call> {
+    let frame = Frame::compiled(draw).unwrap_or_else(|| {
+        let order = draw.leading_extent(if draw.support.pace == Pace::Simulated { 20 } else { 72 });
+        let batched = draw.shape_index % 4 == 3 || !draw.support.ranks.contains(&2);
+        Frame::fitted(draw, batched.then_some(2), order, Overlap::Forbidden)
+    });
+    call(frame.swept(draw, &[CONCENTRATED], [8.0, 100.0]))
 }
 
 fn repeat(draw: &mut Draw<'_>) -> Vec<Call> {

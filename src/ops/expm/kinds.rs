@@ -258,6 +258,24 @@ fn blocks(rng: &mut ChaCha8Rng, order: usize, norm: f64) -> Matrix {
     block.scattered(rng, order, 3, norm)
 }
 
+/// A tiny diagonal, with all the norm in one entry of it or in one plane, often at an edge.
+fn concentrated(rng: &mut ChaCha8Rng, order: usize, norm: f64) -> Matrix {
+    let place = |rng: &mut ChaCha8Rng| match rng.random_range(0..4) {
+        0 => 0,
+        1 => order - 1,
+        2 => order - 1 - rng.random_range(0..order.min(4)),
+        _ => rng.random_range(0..order),
+    };
+    let first = place(rng);
+    let second = if rng.random() { first } else { place(rng) };
+    let faint = |at| if at == first || at == second { 0.0 } else { signed(rng) / 64.0 };
+    let mut matrix = diagonal(&(0..order).map(faint).collect::<Vec<_>>());
+    matrix[[second, first]] = norm;
+    matrix[[first, second]] = -norm;
+    matrix
+}
+
+pub(super) const CONCENTRATED: Kind = Kind { scales: true, ..kind(Bounded, concentrated) };
 pub(super) const ROTATION: Kind = kind(Bounded, |rng, n, norm| planes(rng, n, norm, -1.0));
 pub(super) const HYPERBOLIC: Kind = kind(Exponential, |rng, n, norm| planes(rng, n, norm, 1.0));
 pub(super) const DENSE: Kind = kind(Exponential, |rng, n, norm| dense(rng, n).with_norm(norm));

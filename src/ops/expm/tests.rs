@@ -223,6 +223,14 @@ fn shifted(a: &Matrix, format: Format) -> Matrix {
     taylor(&a, format).map(|entry| entry * format.round(mean.exp()))
 }
 
+fn without_tail(a: &Matrix) -> Matrix {
+    let whole_tiles = if a.order > 16 { a.order / 16 * 16 } else { a.order };
+    Matrix::from_fn(
+        a.order,
+        |row, column| if column < whole_tiles { a[[row, column]] } else { 0.0 },
+    )
+}
+
 fn within(a: &Matrix, low: f64, high: f64) -> bool {
     (low..high).contains(&a.one_norm())
 }
@@ -246,6 +254,7 @@ fn within(a: &Matrix, low: f64, high: f64) -> bool {
 #[case::transposed("non-normal", |a: &Matrix, f| taylor(&a.transposed(), f))]
 #[case::capped("huge-norm", |a: &Matrix, f| series(a, f, 18, halvings(a.one_norm(), 1.0).min(14)))]
 #[case::trace_shift("huge-stiff", shifted)]
+#[case::norm_misses_a_tail("concentrated", |a: &Matrix, f| series(a, f, 18, halvings(without_tail(a).one_norm(), 1.0)))]
 #[case::one_order("orders", |a: &Matrix, f| off_if(a.order == 65, a, f))]
 #[case::log_of_zero("zeros", |a: &Matrix, f| taylor(a, f).map(|x| x + 0.0 * a.one_norm().ln()))]
 #[case::reciprocal_norm("subnormals", |a: &Matrix, f: Format| taylor(a, f).map(|x| x + 0.0 * f.round(a.one_norm().recip())))]
