@@ -3,7 +3,7 @@
 use super::exit::{Error, Exit};
 use super::output::{note, say};
 use super::run::publish;
-use crate::report::merge::Shards;
+use crate::report::merge::{Shards, holds_a_shard};
 use crate::report::{Folder, terminal};
 use std::path::PathBuf;
 
@@ -22,14 +22,16 @@ pub(super) struct Arguments {
 
 pub(super) fn main(Arguments { reports, out, verbose }: &Arguments) -> Result<Exit, Error> {
     let refuse = |problem| Error::new(Exit::BadInput, format!("cannot merge: {problem}"));
-    let shards = Shards::load(reports).map_err(refuse)?;
-    if shards.lie_in(out) {
+    if holds_a_shard(out, reports) {
         return Err(refuse(format!(
             "{} holds a shard\nhint: name another folder with --out",
             out.display()
         )));
     }
-    let folder = Folder::claim(out)?;
+    // First, so that no old report outlives a merge that is refused.
+    let existing = out.exists().then(|| Folder::claim(out)).transpose()?;
+    let shards = Shards::load(reports).map_err(refuse)?;
+    let folder = existing.map_or_else(|| Folder::claim(out), Ok)?;
     let (report, lost) = shards.join(&folder)?;
     lost.iter().for_each(|file| note(&format!("{} was not found, so not copied", file.display())));
     say(&format!("{}\n\n", terminal::heading(&report.environment)));

@@ -130,6 +130,20 @@ impl Baseline {
         })
     }
 
+    /// What the entries for this subject name, where that is none of its checks' `ids`.
+    pub fn strays(&self, environment: &Environment, ids: &[String]) -> Vec<&str> {
+        let globs = self
+            .entries
+            .iter()
+            .filter(|entry| entry.applies_to(environment))
+            .map(|entry| entry.check.trim());
+        let is_stray = |glob: &&str| {
+            let glob = WildMatch::new(glob);
+            !ids.iter().any(|id| glob.matches(id))
+        };
+        globs.filter(is_stray).collect()
+    }
+
     /// Marks the failures that it knows, and the passes of which it expected a failure.
     pub fn apply(&self, report: &mut Report) {
         for check in &mut report.checks {

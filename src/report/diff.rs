@@ -2,10 +2,10 @@
 
 use super::findings::{Findings, Table, Tone, Verdict, change, figure, plural};
 use super::metrics::scatter;
-use super::model::{REPEATABILITY, id_parts};
+use super::model::{Part, REPEATABILITY, id_parts};
 use super::overview::why_incomplete;
 use super::{CheckRecord, Conclusion, Report};
-use crate::call::Operation;
+use crate::call::{Failure, Operation};
 use crate::runner::Status;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -22,15 +22,15 @@ enum Fate {
     Same,
 }
 
-/// The fates that get a table: its title, its tone, and the word for the verdict's sentence.
+/// The fates that get a table: its title, its tone, and the noun for the verdict's sentence.
 const TOLD: [(Fate, &str, Tone, &str); 7] = [
-    (Fate::Regressed, "Regressions", Tone::Bad, "regressed"),
-    (Fate::Missing, "Missing checks", Tone::Bad, "missing"),
-    (Fate::Unjudged, "No longer judged", Tone::Bad, "no longer judged"),
-    (Fate::StillFails, "Still failing", Tone::Notable, "still failing"),
-    (Fate::KnownFlake, "Known flakes", Tone::Notable, "known to flake"),
-    (Fate::Fixed, "Fixes", Tone::Good, "fixed"),
-    (Fate::Added, "New checks", Tone::Plain, "new"),
+    (Fate::Regressed, "Regressions", Tone::Bad, "regression"),
+    (Fate::Missing, "Missing checks", Tone::Bad, "missing check"),
+    (Fate::Unjudged, "No longer judged", Tone::Bad, "unjudged check"),
+    (Fate::StillFails, "Still failing", Tone::Notable, "old failure"),
+    (Fate::KnownFlake, "Known flakes", Tone::Notable, "known flake"),
+    (Fate::Fixed, "Fixes", Tone::Good, "fixed check"),
+    (Fate::Added, "New checks", Tone::Plain, "new check"),
 ];
 
 fn fate(old: Option<&CheckRecord>, new: Option<&CheckRecord>) -> Fate {
@@ -68,8 +68,13 @@ struct Pair<'a> {
 impl Pair<'_> {
     fn row(&self) -> [String; 4] {
         let [old, new] = self.sides.map(|side| side.map_or("absent".into(), CheckRecord::outcome));
-        let detail = self.sides[1].map(CheckRecord::headline).unwrap_or_default();
-        [self.id.into(), old, new, detail.into()]
+        let detail = self.sides[1].map(|check| match &check.failure {
+            Some(Failure { expected, got, .. }) if !expected.is_empty() => {
+                format!("expected {expected}, got {got}")
+            }
+            _ => check.headline().into(),
+        });
+        [self.id.into(), old, new, detail.unwrap_or_default()]
     }
 }
 
@@ -179,6 +184,25 @@ fn changed_traits(runs: [&Report; 2], pairs: &[Pair<'_>]) -> Table {
     Table::new("Changed traits", Tone::Notable, ["trait", "old", "new"], rows).short()
 }
 
+fn changed_environment(runs: [&Report; 2]) -> Table {
+    let differences = runs[0].environment.differences(&runs[1].environment);
+    let rows =
+        differences.iter().filter(|difference| difference.name != "started").map(|difference| {
+            let [old, new] = difference.shown();
+            [difference.name.clone(), old.into(), new.into()]
+        });
+    Table::new("Differences in environment", Tone::Plain, ["name", "old", "new"], rows).short()
+}
+
+/// Between two runs of every GPU, those that the new one lacks.
+fn missing_gpus([old, new]: [&Report; 2]) -> Table {
+    let are_of_all = [old, new].iter().all(|run| run.environment.is_of_all_devices());
+    let is_gone =
+        |part: &&Part| are_of_all && new.parts.iter().all(|other| other.name != part.name);
+    let rows = old.parts.iter().filter(is_gone).map(|part| [part.name.clone()]);
+    Table::new("Missing GPUs", Tone::Bad, ["subfolder"], rows)
+}
+
 /// What limits the comparison.
 fn remarks(runs: [&Report; 2], passes: &[Passes<'_>]) -> Vec<String> {
     let incomplete = ["old", "new"].into_iter().zip(runs).filter_map(|(side, run)| {
@@ -219,18 +243,18 @@ pub fn diff(title: String, runs: [&Report; 2], margin: f64) -> Findings {
     let passes: Vec<_> = passes.collect();
     let fates = TOLD.map(|(fate, title, tone, word)| {
         let rows = pairs.iter().filter(|pair| pair.fate == fate).map(Pair::row);
-        (Table::new(title, tone, ["check", "old", "new", "detail"], rows), word)
+        (Table::new(title, tone, ["check", "old", "new", Table::DETAIL], rows), word)
     });
     let details = [
-        (changed_traits(runs, &pairs), "traits changed"),
-        (less_judged(&passes), "with more cases declined"),
-        (moved_metrics(&passes, margin), "metrics moved"),
-        (changed_bits(&passes), "with other bits"),
+        (missing_gpus(runs), "missing GPU"),
+        (changed_traits(runs, &pairs), "changed trait"),
+        (less_judged(&passes), "partly declined check"),
+        (moved_metrics(&passes, margin), "moved metric"),
+        (changed_bits(&passes), "changed digest"),
     ];
     let (mut tables, words): (Vec<_>, Vec<_>) =
         fates.into_iter().chain(details).filter(|(table, _)| !table.rows.is_empty()).unzip();
-    let counts =
-        tables.iter().zip(words).map(|(table, word)| format!("{} {word}", table.rows.len()));
+    let counts = tables.iter().zip(words).map(|(table, word)| plural(table.rows.len(), word));
     let sentence: Vec<_> = std::iter::once(plural(pairs.len(), "check")).chain(counts).collect();
 
     let (conclusion, remarks) = (conclude(runs, &pairs, &tables), remarks(runs, &passes));
@@ -239,14 +263,6 @@ pub fn diff(title: String, runs: [&Report; 2], margin: f64) -> Findings {
     let passed = if is_same && remarks.is_empty() { "NO CHANGE" } else { "NO REGRESSION" };
     let verdict = Verdict::new(conclusion, [passed, "REGRESSION"], sentence.join(", "));
 
-    let differences = runs[0].environment.differences(&runs[1].environment);
-    let rows =
-        differences.iter().filter(|difference| difference.name != "started").map(|difference| {
-            let [old, new] = difference.shown();
-            [difference.name.clone(), old.into(), new.into()]
-        });
-    let environment =
-        Table::new("Differences in environment", Tone::Plain, ["name", "old", "new"], rows);
-    tables.insert(0, environment.short());
+    tables.insert(0, changed_environment(runs));
     Findings { conclusion, title, verdict: Verdict { remarks, ..verdict }, tables }
 }

@@ -144,6 +144,11 @@ impl Environment {
         self.facts.iter().find(|(name, _)| name.ends_with("uuid")).map(|(_, uuid)| uuid.as_str())
     }
 
+    /// Whether it is that of a run such as `--on cuda:all`.
+    pub fn is_of_all_devices(&self) -> bool {
+        self.device.ends_with(":all")
+    }
+
     /// The device for people, or failing that as `--on` names it.
     pub fn model(&self) -> &str {
         if self.device_name.is_empty() { &self.device } else { &self.device_name }
@@ -229,7 +234,6 @@ impl Difference {
             "started",
             "partition",
             "baseline",
-            "kernels",
             "$*_VISIBLE_DEVICES",
             "$*PATH",
             "$*_NUM_THREADS",

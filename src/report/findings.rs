@@ -60,6 +60,9 @@ pub(super) struct Table {
 }
 
 impl Table {
+    /// The name of a column that a terminal may cut short.
+    pub const DETAIL: &str = "detail";
+
     pub fn new<const N: usize>(
         title: &str,
         tone: Tone,
@@ -101,9 +104,19 @@ pub(super) fn figure(value: f64) -> String {
     }
 }
 
+/// `value` with all its digits.
+pub(super) fn in_full(value: f64) -> String {
+    if value == 0.0 || (1e-4..1e21).contains(&value.abs()) {
+        value.to_string()
+    } else {
+        format!("{value:e}")
+    }
+}
+
 /// How far `new` lies from `old`: in percent, or as a factor once it is far.
 pub(super) fn change(old: f64, new: f64) -> String {
     match new / old {
+        _ if !new.is_finite() => "not finite".into(),
         _ if old == new => "none".into(),
         _ if old == 0.0 => "from 0".into(),
         _ if new == 0.0 => "to 0".into(),

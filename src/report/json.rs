@@ -29,6 +29,7 @@ fn condense(check: &mut CheckRecord) {
     if let Some(failure) = &mut check.failure {
         *failure = crate::call::Failure::new(&failure.rule, abridged(&failure.message, KEPT));
         check.calls.clear();
+        check.unshrunk_map = None;
     }
 }
 

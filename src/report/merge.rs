@@ -36,6 +36,7 @@ fn assemble(
         partition: first.environment.partition.filter(|_| !unshared.contains("partition")),
         host: all(|each| &each.host).join(", "),
         device_name: all(|each| &each.device_name).join(", "),
+        architecture: all(|each| &each.architecture).join(", "),
         started: all(|each| &each.started)[0].into(),
         ..first.environment.clone()
     };
@@ -103,6 +104,13 @@ pub fn of_devices(device: String, runs: &[(String, Result<&Report, &str>)]) -> O
     report.parts.extend(lost);
     report.environment.device = device;
     Some(report)
+}
+
+/// Whether `folder` holds a shard, or any of the reports at `paths`.
+pub fn holds_a_shard(folder: &Path, paths: &[PathBuf]) -> bool {
+    let real = |path: &Path| json::locate(path).ok()?.canonicalize().ok();
+    real(folder).is_some_and(|own| paths.iter().any(|path| real(path).as_ref() == Some(&own)))
+        || Report::load(folder).is_ok_and(|report| report.environment.partition.is_some())
 }
 
 /// The report of one shard.
@@ -197,12 +205,6 @@ impl Shards {
             )),
             None => Ok(Self(shards)),
         }
-    }
-
-    /// Whether `folder` is that of a shard.
-    pub fn lie_in(&self, folder: &Path) -> bool {
-        let is_it = |own: PathBuf| folder.canonicalize().is_ok_and(|folder| folder == own);
-        self.0.iter().any(|shard| shard.folder().canonicalize().is_ok_and(is_it))
     }
 
     /// The whole run's report, with its files copied to `out`; and the files that were not found.

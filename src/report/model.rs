@@ -1,8 +1,8 @@
 //! The contents of report.json.
 
 use super::Environment;
-use crate::call::{Case, Failure};
-use crate::check::{MetricSummary, TraitValues};
+use crate::call::{Case, Failure, WrongMap};
+use crate::check::{MetricSummary, Phases, TraitValues};
 use crate::runner::{CheckResult, Status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -120,6 +120,9 @@ pub struct CheckRecord {
     /// The time spent on it.
     #[serde(default)]
     pub seconds: f64,
+    /// Where that time went, if it was 0.1 s or more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phases: Option<Phases>,
     /// A hash of the cases. Results can be compared only where it is the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input_digest: Option<String>,
@@ -150,6 +153,9 @@ pub struct CheckRecord {
     /// The file of the case as it first failed, if shrinking changed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unshrunk_case_file: Option<String>,
+    /// The wrong elements of that case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unshrunk_map: Option<WrongMap>,
     /// Reproducers and generated code, relative to the report.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<String>,
@@ -184,7 +190,7 @@ pub(super) fn abridged(text: &str, kept: usize) -> String {
     format!("{head}\n[...]\n{}", &text[text.ceil_char_boundary(text.len() - kept)..])
 }
 
-/// `metrics` to six significant digits, which makes a report a quarter smaller.
+/// `metrics` to six significant digits, to keep reports small.
 fn rounded(mut metrics: BTreeMap<String, MetricSummary>) -> BTreeMap<String, MetricSummary> {
     for MetricSummary { max, mean, by_size, .. } in metrics.values_mut() {
         for value in by_size.iter_mut().map(|bucket| &mut bucket.max).chain([max, mean]) {
@@ -192,6 +198,12 @@ fn rounded(mut metrics: BTreeMap<String, MetricSummary>) -> BTreeMap<String, Met
         }
     }
     metrics
+}
+
+fn to_tenths_of_ms(Phases { generate, copy, device, judge }: Phases) -> Phases {
+    let [generate, copy, device, judge] =
+        [generate, copy, device, judge].map(|seconds| (seconds * 1e4).round() / 1e4);
+    Phases { generate, copy, device, judge }
 }
 
 /// The operation, family, dtype and variant of an id; empty where it has none.
@@ -218,6 +230,7 @@ impl CheckRecord {
             inconclusive: tally.inconclusive,
             message: abridged(&result.message, KEPT),
             seconds: result.elapsed.as_millis() as f64 / 1000.0,
+            phases: (result.elapsed.as_millis() >= 100).then(|| to_tenths_of_ms(tally.phases)),
             input_digest: digest(tally.digest.inputs),
             output_digest: digest(tally.digest.outputs).filter(|_| result.repeatable),
             traits: tally.traits.clone(),
@@ -228,6 +241,7 @@ impl CheckRecord {
             rate: finding.and_then(|finding| finding.rate),
             case_file: None,
             unshrunk_case_file: None,
+            unshrunk_map: None,
             attachments: Vec::new(),
             replay: None,
             failed_on: Vec::new(),

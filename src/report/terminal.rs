@@ -6,7 +6,7 @@ use super::overview::{self, Matrix};
 use super::{CheckRecord, Environment, Report};
 use crate::call::{Case, Failure};
 use crate::runner::Status;
-use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
+use console::{Alignment, StyledObject, measure_text_width, pad_str, style, truncate_str};
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -139,6 +139,7 @@ fn verdict(Verdict { tone, word, sentence, remarks }: &Verdict) -> String {
 /// A table in columns. Unless `verbose`, a long one is cut short; what is bad, much later.
 fn table(table: &Table, verbose: bool) -> String {
     const WIDEST: usize = 64;
+    const WIDEST_DETAIL: usize = 100;
     const MOST_OF_LESS_WEIGHT: usize = 12;
     let most = match table.tone {
         _ if verbose => usize::MAX,
@@ -146,9 +147,17 @@ fn table(table: &Table, verbose: bool) -> String {
         _ if table.is_short => MOST_LISTED,
         _ => MOST_OF_LESS_WEIGHT,
     };
-    let one_line = |cell: &String| printable(cell).replace(['\n', '\t'], " ");
+    let one_line = |(cell, column): (&String, &&str)| {
+        let cell = printable(cell).replace(['\n', '\t'], " ");
+        let width = if verbose || *column != Table::DETAIL { cell.len() } else { WIDEST_DETAIL };
+        truncate_str(&cell, width, "...").into_owned()
+    };
     let heads = table.columns.iter().map(|name| style(name).dim().to_string()).collect();
-    let rows = table.rows.iter().take(most).map(|row| row.iter().map(one_line).collect());
+    let rows = table
+        .rows
+        .iter()
+        .take(most)
+        .map(|row| row.iter().zip(&table.columns).map(one_line).collect());
     let rows: Vec<Vec<String>> = std::iter::once(heads).chain(rows).collect();
     let width = |column: usize| {
         let widths = rows.iter().map(|row| measure_text_width(&row[column]));

@@ -2,7 +2,6 @@
 
 use super::opened::{Ended, Opened};
 use super::{Arguments, require};
-use crate::cli::devices;
 use crate::cli::exit::{Error, Exit};
 use crate::cli::output::say;
 use crate::cli::target::Target;
@@ -28,9 +27,9 @@ fn run_each(
         let folder = top.subfolder(&subfolder(gpu))?;
         let on = gpu.name.parse().map_err(|problem| Error::new(Exit::Environment, problem))?;
         let prepared = Target { on, ..arguments.target.clone() }.prepare(arguments.verbose)?;
-        let opened = Opened::new(arguments, prepared)?;
+        let opened = Opened::new(arguments, baseline, prepared)?;
         progress().extend(opened.checks.len(), || say(&terminal::heading(&opened.environment)));
-        let (report, error) = opened.run(&folder, baseline, |event| progress().observe(event));
+        let (report, error) = opened.run(&folder, |event| progress().observe(event));
         folder.finish(&report)?;
         Ok((report, error))
     };
@@ -41,7 +40,7 @@ fn run_each(
     })
 }
 
-/// Saves how the GPUs compare with each other, and says so if some are odd.
+/// Saves how the GPUs compare with each other, and prints their groups.
 fn compare(gpus: &[Found], top: &Folder) -> Result<(), Error> {
     const PAGE: &str = "fleet.html";
     let folders: Vec<_> = gpus.iter().map(|gpu| top.path().join(subfolder(gpu))).collect();
@@ -55,13 +54,14 @@ fn compare(gpus: &[Found], top: &Folder) -> Result<(), Error> {
     Ok(())
 }
 
-/// Runs every GPU of the vendor, and returns the report over all of them.
+/// Runs every device of a `kind`, such as `cuda`, and returns the report over all of them.
 pub(super) fn run(
     arguments: &Arguments,
+    kind: &str,
     top: &Folder,
     baseline: &Baseline,
 ) -> Result<Ended, Error> {
-    let gpus = require::of_vendor(devices::found()?, &arguments.target.on);
+    let gpus = require::found(&[kind])?;
     require::count(&gpus, 1)?;
     // An unusable one is run too, so that the report says why and is no pass.
     let ended = run_each(arguments, &gpus, top, baseline);

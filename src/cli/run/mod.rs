@@ -8,7 +8,6 @@ use super::exit::{Error, Exit};
 use super::output::{note, say};
 use super::target::{Target, parse_duration};
 use crate::check::{Check, Profile};
-use crate::device::{DeviceName, Ordinal};
 use crate::report::{Baseline, Conclusion, Folder, InputError, Progress, Report, terminal};
 use crate::runner::{Partition, Selection};
 use opened::Opened;
@@ -107,15 +106,13 @@ pub(super) fn main(arguments: &Arguments) -> Result<Exit, Error> {
     // First, so that no old report outlives a run that fails to start.
     let folder = Folder::claim(&arguments.out)?;
     require::gpus(&arguments.require, &arguments.target.on)?;
-    let (report, error) = match arguments.target.on {
-        DeviceName::Cuda(Ordinal::All) | DeviceName::Rocm(Ordinal::All) => {
-            all::run(arguments, &folder, &baseline)?
-        }
-        _ => {
-            let opened = Opened::new(arguments, prepared)?;
+    let (report, error) = match arguments.target.on.to_string().strip_suffix(":all") {
+        Some(kind) => all::run(arguments, kind, &folder, &baseline)?,
+        None => {
+            let opened = Opened::new(arguments, &baseline, prepared)?;
             say(&format!("{}\n\n", terminal::heading(&opened.environment)));
             let mut progress = Progress::new(opened.checks.len());
-            opened.run(&folder, &baseline, |event| progress.observe(event))
+            opened.run(&folder, |event| progress.observe(event))
         }
     };
     let exit = publish(&report, &folder, arguments.verbose)?;

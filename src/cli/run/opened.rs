@@ -1,7 +1,7 @@
 //! A run on one device.
 
 use super::{Arguments, require, select};
-use crate::check::Check;
+use crate::check::{Check, Profile};
 use crate::cli::exit::Error;
 use crate::cli::output::note;
 use crate::cli::target::Prepared;
@@ -20,6 +20,7 @@ pub(super) struct Opened<'a> {
     pub environment: Environment,
     pub checks: Vec<Check>,
     arguments: &'a Arguments,
+    baseline: &'a Baseline,
     selected: Selected,
     start: Instant,
     session: Session,
@@ -27,7 +28,11 @@ pub(super) struct Opened<'a> {
 }
 
 impl<'a> Opened<'a> {
-    pub fn new(arguments: &'a Arguments, prepared: Prepared) -> Result<Self, Error> {
+    pub fn new(
+        arguments: &'a Arguments,
+        baseline: &'a Baseline,
+        prepared: Prepared,
+    ) -> Result<Self, Error> {
         let start = Instant::now();
         let Arguments { target, profile, partition, .. } = arguments;
         let session = Session::open(&prepared.launch)?;
@@ -49,16 +54,15 @@ impl<'a> Opened<'a> {
             ..Environment::new(&session.subject, &session.policy)
         };
         session.subject.notices.iter().for_each(|notice| note(notice));
-        Ok(Self { environment, checks, arguments, selected, start, session, prepared })
+        let ids: Vec<_> = session.checks(Profile::Exhaustive).iter().map(Check::id).collect();
+        for stray in baseline.strays(&environment, &ids) {
+            note(&format!("the baseline names `{stray}`, which is no check of this subject"));
+        }
+        Ok(Self { environment, checks, arguments, baseline, selected, start, session, prepared })
     }
 
     /// Runs the checks, and saves the cases that fail in `folder`.
-    pub fn run(
-        mut self,
-        folder: &Folder,
-        baseline: &Baseline,
-        mut observe: impl FnMut(&Event),
-    ) -> Ended {
+    pub fn run(mut self, folder: &Folder, mut observe: impl FnMut(&Event)) -> Ended {
         let Arguments { profile, jobs, fail_fast, duration, ref target, .. } = *self.arguments;
         let schedule = Schedule {
             profile,
@@ -77,7 +81,7 @@ impl<'a> Opened<'a> {
                     // With a baseline, the runner cannot tell which failure is to stop the run.
                     failed_fast |= fail_fast
                         && record.fails_the_run()
-                        && !baseline.knows(&record, &self.environment);
+                        && !self.baseline.knows(&record, &self.environment);
                     records.insert(result.id, record);
                 }
                 Err(error) => unwritten = Some(error),
@@ -100,7 +104,7 @@ impl<'a> Opened<'a> {
         let seconds = self.start.elapsed().as_millis() as f64 / 1000.0;
         let mut report = Report::new(self.environment, records, stopped, seconds);
         report.selected = Some(self.selected);
-        baseline.apply(&mut report);
+        self.baseline.apply(&mut report);
         (report, error)
     }
 }

@@ -25,15 +25,11 @@ impl FromStr for Requirement {
     }
 }
 
-/// Those of `found` that are of the vendor that `on` names, or of any if it names none.
-pub(super) fn of_vendor(mut found: Vec<Found>, on: &DeviceName) -> Vec<Found> {
-    let vendors: &[_] = match on {
-        DeviceName::Cuda(_) => &["cuda"],
-        DeviceName::Rocm(_) => &["rocm"],
-        _ => &["cuda", "rocm"],
-    };
-    found.retain(|device| vendors.iter().any(|vendor| device.name.starts_with(vendor)));
-    found
+/// The devices of these `kinds`, usable or not.
+pub(super) fn found(kinds: &[&str]) -> Result<Vec<Found>, Error> {
+    let mut found = devices::found()?;
+    found.retain(|device| kinds.iter().any(|kind| device.name.starts_with(kind)));
+    Ok(found)
 }
 
 /// Refuses `found` if fewer than `wanted` of them are usable.
@@ -53,8 +49,13 @@ pub(super) fn count(found: &[Found], wanted: usize) -> Result<(), Error> {
 }
 
 pub(super) fn gpus(required: &[Requirement], on: &DeviceName) -> Result<(), Error> {
+    let vendors: &[_] = match on {
+        DeviceName::Cuda(_) => &["cuda"],
+        DeviceName::Rocm(_) => &["rocm"],
+        _ => &["cuda", "rocm"],
+    };
     required.iter().try_for_each(|requirement| match requirement {
-        Requirement::Gpus(wanted) => count(&of_vendor(devices::found()?, on), *wanted),
+        Requirement::Gpus(wanted) => count(&found(vendors)?, *wanted),
         Requirement::VendorBlas => Ok(()),
     })
 }

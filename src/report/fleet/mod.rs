@@ -101,12 +101,7 @@ fn unfinished(roster: &Roster) -> Table {
         };
         Some([member.path.display().to_string(), problem])
     });
-    Table::new(
-        "Runs that are not whole",
-        Tone::Bad,
-        ["report", "problem"],
-        unreadable.chain(stopped),
-    )
+    Table::new("Unfinished runs", Tone::Bad, ["report", "problem"], unreadable.chain(stopped))
 }
 
 /// Groups the GPUs of `roster`, and names the odd ones and those that only `earlier` has.
@@ -127,10 +122,10 @@ pub fn survey(roster: &Roster, earlier: Option<&Roster>) -> Findings {
     };
     let columns = ["report", "host", "GPU", "group", "its stack against the usual"];
     let problems = [
-        (Table::new("Outliers", Tone::Bad, columns, rows.outliers), "odd"),
-        (only_in("Missing", Tone::Bad, earlier.map(|earlier| (earlier, roster))), "missing"),
-        (unfinished(roster), "not whole"),
-        (failures(&roster.members), "failing checks"),
+        (Table::new("Outliers", Tone::Bad, columns, rows.outliers), "outlier"),
+        (only_in("Missing", Tone::Bad, earlier.map(|earlier| (earlier, roster))), "missing GPU"),
+        (unfinished(roster), "unfinished run"),
+        (failures(&roster.members), "failing check"),
     ];
     let mut sentence = format!(
         "{} in {}",
@@ -139,7 +134,7 @@ pub fn survey(roster: &Roster, earlier: Option<&Roster>) -> Findings {
     );
     let mut conclusion = Conclusion::Passed;
     for (table, word) in problems.iter().filter(|(table, _)| !table.rows.is_empty()) {
-        sentence += &format!(", {} {word}", table.rows.len());
+        sentence += &format!(", {}", plural(table.rows.len(), word));
         conclusion = Conclusion::Failed;
     }
     let mut verdict = Verdict::new(conclusion, ["PASS", "FAIL"], sentence);

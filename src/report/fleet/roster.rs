@@ -71,7 +71,7 @@ pub struct Roster {
     pub unreadable: Vec<InputError>,
 }
 
-/// Adds the runs at and below `folder`. Other JSON files count only where there is no run.
+/// Adds the runs at and below `folder`. Other JSON files count only outside a run's folder.
 fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
     const DEEPEST: usize = 6;
     if [JSON, MANIFEST].iter().any(|name| folder.join(name).exists()) {
@@ -106,7 +106,7 @@ fn read(path: &Path, shared: &Shared) -> Vec<Result<Member, InputError>> {
     let base = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
     let parts =
         gist.parts.iter().filter(|part| stays_inside(&part.name)).map(|part| base.join(&part.name));
-    if gist.environment.device.ends_with(":all") && parts.clone().any(|part| part.is_dir()) {
+    if gist.environment.is_of_all_devices() && parts.clone().any(|part| part.is_dir()) {
         return parts.flat_map(|part| read(&part, shared)).collect();
     }
     let Gist { complete, stopped, environment, traits, checks, .. } = gist;

@@ -6,7 +6,7 @@ use crate::report::{CheckRecord, overview};
 use maud::{Markup, html};
 
 /// The wrong elements as filled squares on a grid.
-fn map(map: &WrongMap) -> Markup {
+fn map(map: &WrongMap, when: &str) -> Markup {
     const LARGEST_CELL: usize = 22;
     const WIDEST: usize = 288;
     let rows = map.grid.len().max(1);
@@ -29,7 +29,7 @@ fn map(map: &WrongMap) -> Markup {
                 path.lines d=(lines.collect::<String>()) {}
             }
             figcaption {
-                (map.wrong) " wrong in a result of shape " (format!("{:?}", map.shape))
+                (when) ": " (map.wrong) " wrong in a result of shape " (format!("{:?}", map.shape))
                 @if is_coarse { "; a square covers several elements" }
             }
         }
@@ -45,6 +45,8 @@ fn file(name: &str) -> Markup {
 pub(super) fn card(check: &CheckRecord, open: bool) -> Markup {
     let files = check.case_file.iter().chain(&check.unshrunk_case_file).chain(&check.attachments);
     let files: Vec<_> = files.collect();
+    let shrunk = check.failure.as_ref().and_then(|failure| failure.map.as_ref());
+    let maps = [(check.unshrunk_map.as_ref(), "As first found"), (shrunk, "This case")];
     let (tone, status) = match check.known {
         Some(_) => ("notable", "known"),
         None => ("bad", check.status.name()),
@@ -60,8 +62,8 @@ pub(super) fn card(check: &CheckRecord, open: bool) -> Markup {
                         dt { "files" } dd { @for name in files { div { (file(name)) } } }
                     }
                 }
-                @if let Some(wrong) = check.failure.as_ref().and_then(|failure| failure.map.as_ref()) {
-                    (map(wrong))
+                div.maps {
+                    @for (wrong, when) in maps { @if let Some(wrong) = wrong { (map(wrong, when)) } }
                 }
             }
             @if let Some(command) = &check.replay { pre.replay title="Click to select" { (command) } }

@@ -63,7 +63,7 @@ fn plot(dtype: &str, lines: &Lines<'_>, variants: &[&str], has_bound: bool) -> M
     let values = points.map(|(_, &value)| value);
     let shown = values.clone().filter(|&value| value > 0.0).chain(has_bound.then_some(1.0));
     let mut y = Axis::over(shown.map(f64::log10), [BOTTOM, TOP]);
-    y.exponents[0] = y.exponents[0].max(y.exponents[1] - MOST_DECADES);
+    y.exponents[0] = y.exponents[0].clamp(y.exponents[1] - MOST_DECADES, y.exponents[1] - 2);
     let place = |octave: i32, value: f64| (x.at(octave.into()), y.at(value.log10()));
     html! {
         figure.plot {
@@ -80,9 +80,11 @@ fn plot(dtype: &str, lines: &Lines<'_>, variants: &[&str], has_bound: bool) -> M
                     line.bound x1=(LEFT) x2=(RIGHT) y1=(y.at(0.0)) y2=(y.at(0.0)) {}
                     text.bound x=(RIGHT) y=(y.at(0.0) - 3.0) text-anchor="end" { "bound" }
                 }
-                @for (variant, line) in lines {
+                @for (layer, (variant, line)) in lines.iter().enumerate() {
+                    // Variants often coincide, so those underneath are drawn thicker.
+                    @let weight = 1.0 + 1.25 * (lines.len() - 1 - layer).min(2) as f64;
                     g class=(colour(variants, variant)) {
-                        polyline points={
+                        polyline stroke-width=(weight) points={
                             @for (&octave, &value) in line {
                                 @let (x, y) = place(octave, value);
                                 (x) "," (y) " "
@@ -90,7 +92,7 @@ fn plot(dtype: &str, lines: &Lines<'_>, variants: &[&str], has_bound: bool) -> M
                         } {}
                         @for (&octave, &value) in line {
                             @let (x, y) = place(octave, value);
-                            circle cx=(x) cy=(y) r="2.2" {
+                            circle cx=(x) cy=(y) r=(1.0 + weight / 2.0) {
                                 title { (variant) ", to " (size_label(octave)) ": " (figure(value)) }
                             }
                         }

@@ -6,7 +6,7 @@ mod sheet;
 pub use number::parse_margin;
 pub use sheet::to_csv;
 
-use super::findings::{Findings, Table, Tone, Verdict, change, figure, plural};
+use super::findings::{Findings, Table, Tone, Verdict, change, figure, in_full, plural};
 use super::input::{self, InputError};
 use super::overview::why_incomplete;
 use super::{Conclusion, Report};
@@ -145,7 +145,7 @@ pub fn compare(
     let (mut regressions, mut wins, mut absent) = (Vec::new(), Vec::new(), Vec::new());
     for (row @ Row { name, metric, value, .. }, margin) in &expected {
         let Some(result) = unclaimed.remove(&row.key()) else {
-            absent.push([name.clone(), metric.clone(), figure(*value)]);
+            absent.push([name.clone(), metric.clone(), in_full(*value)]);
             continue;
         };
         let (list, word) = match standing(*value, *margin, result) {
@@ -158,15 +158,15 @@ pub fn compare(
             word.into(),
             name.clone(),
             metric.clone(),
-            figure(*value),
-            figure(result),
+            in_full(*value),
+            in_full(result),
             moved,
             margin,
         ]);
     }
     let unexpected = results.iter().filter(|row| unclaimed.contains_key(&row.key()));
     let unexpected = unexpected
-        .map(|row| ["MISSING".into(), row.name.clone(), row.metric.clone(), figure(row.value)]);
+        .map(|row| ["MISSING".into(), row.name.clone(), row.metric.clone(), in_full(row.value)]);
 
     let [above, below, lost] = [regressions.len(), wins.len(), absent.len()];
     let sentence = format!(

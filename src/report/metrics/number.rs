@@ -10,7 +10,8 @@ pub(super) enum Mark {
 /// What `text` means if `mark` is its decimal mark, and the other one groups its digits.
 fn read(text: &str, mark: Mark) -> Option<f64> {
     let (decimal, grouping) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };
-    let text = text.replace('\u{2212}', "-");
+    let in_brackets = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    let text = in_brackets.map_or_else(|| text.replace('\u{2212}', "-"), |loss| format!("-{loss}"));
     let (text, per) = text.strip_suffix('%').map_or((&text[..], 1.0), |rest| (rest.trim(), 100.0));
     let (whole, fraction) = text.split_once(decimal).map_or((text, None), |(w, f)| (w, Some(f)));
     let groups: Vec<_> = whole

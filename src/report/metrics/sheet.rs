@@ -2,19 +2,23 @@
 
 use super::Row;
 use super::number::{self, Mark, check_margin, is_number};
+use crate::report::findings::in_full;
 use std::collections::HashMap;
 
 /// The separators to try. Where two fit, the earlier wins: a comma may be a decimal mark.
 const SEPARATORS: [u8; 4] = [b'\t', b';', b'|', b','];
-/// A spreadsheet takes a cell that starts with one of these for a formula; we, `#` for a comment.
-const NOT_PLAIN_TEXT: [char; 8] = ['=', '+', '-', '@', '\t', '\r', '#', '\''];
+/// A spreadsheet takes a cell that starts with one of these for a formula; we, some for a comment.
+const NOT_PLAIN_TEXT: [char; 9] = ['`', '=', '+', '-', '@', '\t', '\r', '#', '\''];
 /// Words by which a header names the name, the metric, the value and the margin.
 const HEADINGS: [&[&str]; 4] = [
     &["name", "benchmark", "check", "test"],
     &["metric"],
     &["value", "expected", "result", "actual"],
-    &["noise", "margin", "tolerance"],
+    &["noise", "margin", "tolerance", "threshold"],
 ];
+
+/// What stands where a value is lacking, and so makes no header of a first row.
+const NO_VALUE: [&str; 8] = ["n/a", "na", "null", "none", "error", "failed", "skipped", "timeout"];
 
 /// A line that is neither empty nor a comment.
 struct Line {
@@ -33,8 +37,10 @@ impl Line {
     }
 
     fn is_header(&self) -> bool {
-        let has_digit = |cell: &String| cell.contains(|c: char| c.is_ascii_digit());
-        self.cells.len() >= 3 && !self.is_data() && !self.cells[2..].iter().any(has_digit)
+        let has_digit = |cell: &String| cell.contains(char::is_numeric);
+        let third = self.cell(2).to_lowercase();
+        let is_word = third.starts_with(char::is_alphabetic) && !NO_VALUE.contains(&&third[..]);
+        is_word && !self.is_data() && !self.cells[2..].iter().any(has_digit)
     }
 }
 
@@ -55,7 +61,7 @@ fn lines(text: &str, separator: u8) -> Vec<Line> {
         let start = record.position()?;
         let rest = text.get(start.byte() as usize..).unwrap_or_default();
         let number = start.line() + rest.bytes().take_while(|&byte| byte == b'\n').count() as u64;
-        (!cells.first()?.starts_with('#')).then_some(Line { number, cells })
+        (!cells.first()?.starts_with(['#', '`'])).then_some(Line { number, cells })
     };
     let mut lines: Vec<_> =
         reader.from_reader(text.as_bytes()).records().flatten().filter_map(line).collect();
@@ -94,7 +100,13 @@ struct Layout {
 
 impl Layout {
     fn of(header: Option<&Line>, body: &[&Line], separator: u8) -> Self {
-        let columns @ [.., value, margin] = header.and_then(named_columns).unwrap_or([0, 1, 2, 3]);
+        let mut columns = header.and_then(named_columns).unwrap_or([0, 1, 2, 3]);
+        let has_digit = |line: &&Line| line.cell(columns[3]).contains(char::is_numeric);
+        if header.is_some() && !body.iter().any(has_digit) {
+            // A column of remarks, not of margins.
+            columns[3] = usize::MAX;
+        }
+        let [.., value, margin] = columns;
         let numbers = body.iter().flat_map(|line| [line.cell(value), line.cell(margin)]);
         Self {
             columns,
@@ -178,16 +190,13 @@ pub fn to_csv(rows: &[Row]) -> String {
         let guard = if cell.trim_start().starts_with(NOT_PLAIN_TEXT) { "'" } else { "" };
         format!("{guard}{cell}")
     };
-    let number = |value: f64| {
-        if value == 0.0 || value.abs() >= 1e-4 { format!("{value}") } else { format!("{value:e}") }
-    };
     let mut writer = csv::Writer::from_writer(Vec::new());
     for Row { name, metric, value, margin } in rows {
         let margin = match margin.unwrap_or_default() {
             margin @ 1.0.. => format!("{}%", (margin * 100.0).ceil()),
-            margin => number(margin),
+            margin => in_full(margin),
         };
-        let record = [text(name), text(metric), number(*value), margin];
+        let record = [text(name), text(metric), in_full(*value), margin];
         writer.write_record(record).expect("writing to memory does not fail");
     }
     String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
@@ -213,6 +222,7 @@ mod tests {
     #[case::title_alone("Nightly 2026,,,\n\na,count,1234.5,1%\n# c,count,1,0\nb,count,-2,1.5%")]
     #[case::semicolons("sep=;\na;count;1.234,5;0,01\nb;count;-2;1,5 %")]
     #[case::tabs("a\tcount\t1,234.5\t0.01\nb\tcount\t-2\t0.015")]
+    #[case::pasted("```csv\na,count,1234.5,0.01\nb,count,(2),0.015\n```")]
     #[case::indented(",a,count,1234.5,0.01\n,b,count,-2,0.015")]
     #[case::reordered("Value,Metric,Noise (%),Name,Owner\n1234.5,count,1,a,me\n-2,count,1.5,b,")]
     fn files_read_like_clean_ones(#[case] text: &str) {
@@ -224,6 +234,7 @@ mod tests {
     #[case("a,count,1,0\n\na,count,2,0", "line 3 is a duplicate of line 1")]
     #[case("a,count,12x\nb,count,1", "line 1: `12x` is not a number")]
     #[case("a,count,n/a,0.01\nb,count,1,0.01", "line 1: `n/a` is not a number")]
+    #[case("a,count,n/a\nb,count,1", "line 1: `n/a` is not a number")]
     #[case("a,count,1\nb,count", "line 2: `b | count` is not")]
     #[case("a,count,1,234,0.01", "in quotes")]
     #[case("a,count,\"1,234\"", "may be 1234 or 1.234")]
