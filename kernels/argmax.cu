@@ -165,3 +165,25 @@ KERNELS(f32)
 KERNELS(f64)
 KERNELS(i32)
 KERNELS(i64)
+
+// A matrix too large to copy: a rule picks one of eight values for each place, and patches follow.
+struct Fill {
+    void* cells;
+    u64 elements, size, patches, values[8];
+    struct { u64 place, bits; } patch[8];
+};
+
+DEVICE void fill(const Fill& job, Block block) {
+    u64 step = (u64)block.count * MOST_THREADS;
+    ROLLED for (u64 at = (u64)block.index * MOST_THREADS + thread_id(); at < job.elements; at += step) {
+        u64 bits = job.values[at * 0x9e3779b97f4a7c15ull >> 61];
+        ROLLED for (u32 i = 0; i < job.patches; i++) {
+            if (job.patch[i].place == at) bits = job.patch[i].bits;
+        }
+        if (job.size == 2) ((u16*)job.cells)[at] = bits;
+        else if (job.size == 4) ((u32*)job.cells)[at] = bits;
+        else ((u64*)job.cells)[at] = bits;
+    }
+}
+
+KERNEL(fill_by_rule, MOST_THREADS, Fill, fill)

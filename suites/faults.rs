@@ -1,4 +1,5 @@
-//! Every planted fault is caught by the quick profile of its own operation, and its case replays.
+//! Every planted fault is caught by its own operation, in the quick profile unless it names a
+//! deeper one, and its case replays.
 //!
 //! Each fault costs a compile, so these tests are ignored unless asked for:
 //! `cargo test --test faults -- --ignored`. They run on the first simulated chip on which the
@@ -7,7 +8,6 @@
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use std::process::ExitCode;
 use std::time::Duration;
-use ulpwise::check::Profile;
 use ulpwise::device::{Chip, DeviceName};
 use ulpwise::runner::{Event, Launch, RunError, Schedule, Session, Status, serve_if_worker};
 use ulpwise::subject::native::{Fault, faults};
@@ -38,8 +38,13 @@ fn catch(fault: &Fault) -> Result<Completion, Failed> {
             session.subject.architecture
         )));
     }
-    let mut checks = session.checks(Profile::Quick);
-    checks.retain(|check| check.variant.operation == fault.operation);
+    let mut checks = session.checks(fault.profile);
+    checks.retain(|check| {
+        check.variant.operation == fault.operation && check.family.name.starts_with(&fault.family)
+    });
+    if checks.is_empty() && session.subject.simulated {
+        return Ok(Completion::ignored_with(format!("only a GPU runs `{}`", fault.family)));
+    }
     let mut failed = None;
     let outcome = session.run(
         &checks,

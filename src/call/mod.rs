@@ -5,6 +5,7 @@ mod case;
 mod failure;
 mod operation;
 mod output;
+pub mod probe;
 mod request;
 pub mod rng;
 mod saved;

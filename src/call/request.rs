@@ -1,5 +1,6 @@
 //! The closed set of calls.
 
+use super::probe::{Kind, Probe};
 use super::{Blocking, Operation, rng::RngCall};
 use crate::tensor::{Arrangement, DType, Tensor};
 use serde::{Deserialize, Serialize};
@@ -59,6 +60,8 @@ pub enum Call<T = Tensor> {
     },
     /// Seeds the generator or draws from it.
     Rng(RngCall),
+    /// Looks below an operation. Only a variant that declares its [`Kind`] takes it.
+    Probe(Probe<T>),
 }
 
 impl<T> Call<T> {
@@ -71,8 +74,14 @@ impl<T> Call<T> {
             Self::Matmul { .. } => Some(Operation::Matmul),
             Self::MatrixExp { .. } => Some(Operation::Expm),
             Self::Rng(_) => Some(Operation::Rng),
+            Self::Probe(probe) => Some(probe.operation()),
             Self::AllowTf32 { .. } => None,
         }
+    }
+
+    /// The variants that take it.
+    pub fn kind(&self) -> Kind {
+        if let Self::Probe(probe) = self { probe.kind() } else { Kind::Ordinary }
     }
 
     /// The tensors that the call takes, with their names, in the order of its arguments.
@@ -84,7 +93,8 @@ impl<T> Call<T> {
             }
             Self::Matmul { a, b } => vec![("a", a), ("b", b)],
             Self::MatrixExp { a } => vec![("a", a)],
-            Self::AllowTf32 { .. } | Self::Rng(_) => Vec::new(),
+            Self::Probe(Probe::MultiplyAdd { a, b, c }) => vec![("a", a), ("b", b), ("c", c)],
+            Self::AllowTf32 { .. } | Self::Rng(_) | Self::Probe(_) => Vec::new(),
         }
     }
 
@@ -106,6 +116,7 @@ impl<T> Call<T> {
             Self::MatrixExp { a } => Call::MatrixExp { a: convert("a", a)? },
             &Self::AllowTf32 { enabled } => Call::AllowTf32 { enabled },
             Self::Rng(call) => Call::Rng(call.clone()),
+            Self::Probe(probe) => Call::Probe(probe.try_map(convert)?),
         })
     }
 
@@ -122,6 +133,8 @@ impl Call {
     pub fn dtype(&self) -> Option<DType> {
         match self {
             Self::Rng(call) => call.draws().map(|(dtype, _)| dtype),
+            Self::Probe(Probe::Sweep(sweep)) => Some(sweep.dtype),
+            Self::Probe(Probe::Huge(huge)) => Some(huge.dtype),
             _ => self.operands().first().map(|(_, tensor)| tensor.dtype()),
         }
     }
@@ -130,6 +143,8 @@ impl Call {
     pub fn elements(&self) -> usize {
         match self {
             Self::Rng(call) => call.draws().map_or(0, |(_, n)| n),
+            Self::Probe(Probe::Sweep(sweep)) => sweep.count as usize,
+            Self::Probe(Probe::Huge(huge)) => huge.elements(),
             _ => self.operands().iter().map(|(_, tensor)| tensor.elements()).sum(),
         }
     }
@@ -147,6 +162,7 @@ impl Call {
             }
             Self::MatrixExp { a } => Some(a.shape().to_vec()),
             Self::Rng(call) => call.draws().map(|(_, n)| vec![n]),
+            Self::Probe(probe) => probe.result_shape(),
             Self::IndexAdd { .. } | Self::AllowTf32 { .. } => None,
         }
     }
@@ -154,7 +170,14 @@ impl Call {
     /// Roughly the bytes that the call's operands and result occupy.
     pub fn bytes(&self) -> usize {
         let operands: usize = self.operands().iter().map(|(_, tensor)| tensor.buffer().len()).sum();
-        operands + self.result_shape().map_or(0, |shape| 8 * shape.iter().product::<usize>())
+        let filled = if let Self::Probe(Probe::Huge(huge)) = self {
+            huge.elements() * huge.dtype.size()
+        } else {
+            0
+        };
+        operands
+            + filled
+            + self.result_shape().map_or(0, |shape| 8 * shape.iter().product::<usize>())
     }
 }
 
@@ -199,6 +222,7 @@ impl fmt::Display for Call {
             Self::MatrixExp { .. } => write!(f, "matrix_exp({operands})"),
             Self::AllowTf32 { enabled } => write!(f, "allow_tf32({enabled})"),
             Self::Rng(call) => call.fmt(f),
+            Self::Probe(probe) => probe.show(&operands, f),
         }
     }
 }

@@ -75,6 +75,9 @@ pub enum Algorithm {
     /// Philox4x32-10, laid out as `docs/checks/rng.md` says.
     #[serde(rename = "ulpwise-philox")]
     Philox,
+    /// Philox4x32-10 as cuRAND's host API lays it out, for f32.
+    #[serde(rename = "curand-philox")]
+    CurandPhilox,
 }
 
 impl Algorithm {
@@ -82,12 +85,13 @@ impl Algorithm {
     pub const fn name(self) -> &'static str {
         match self {
             Self::Philox => "ulpwise-philox",
+            Self::CurandPhilox => "curand-philox",
         }
     }
 
     /// The algorithm with this name.
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Philox].into_iter().find(|algorithm| algorithm.name() == name)
+        [Self::Philox, Self::CurandPhilox].into_iter().find(|algorithm| algorithm.name() == name)
     }
 }
 
@@ -146,7 +150,13 @@ impl RngCall {
                 "a draw takes 1 to 1024 blocks of 1 to 1024 threads, not {blocks} of {threads}"
             ));
         }
+        let curand = Property::KnownAnswers(Algorithm::CurandPhilox);
         match *self {
+            _ if self.plan().is_some_and(|plan| plan.property == curand)
+                && !matches!(self, Self::Uniform { dtype: DType::F32, .. }) =>
+            {
+                Err("the answers of curand-philox are known for f32 only".into())
+            }
             Self::Uniform { dtype, .. } if dtype.format().is_none() => {
                 Err(format!("uniform draws floats, not {dtype}"))
             }

@@ -1,5 +1,6 @@
 //! What a variant declares about itself. Cases are drawn, and shrunk, inside it.
 
+use super::probe::{Kind, Probe};
 use super::{Blocking, Call};
 use crate::tensor::{Arrangement, DType, LayoutKind, MAX_RANK};
 use serde::{Deserialize, Serialize};
@@ -74,6 +75,8 @@ pub struct Support {
     pub algorithm: Option<String>,
     /// From which profile on it gets checks.
     pub tier: Tier,
+    /// The calls that it takes.
+    pub kind: Kind,
 }
 
 impl Default for Support {
@@ -94,6 +97,7 @@ impl Default for Support {
             repeatability: Repeatability::Expected,
             algorithm: None,
             tier: Tier::Usual,
+            kind: Kind::Ordinary,
         }
     }
 }
@@ -101,6 +105,14 @@ impl Default for Support {
 impl Support {
     /// Checks that `call` lies inside what is declared, or says where it does not.
     pub fn admit(&self, call: &Call) -> Result<(), String> {
+        if call.kind() != self.kind {
+            return Err("the subject does not declare this kind of call".into());
+        }
+        if matches!(call, Call::Probe(Probe::Promise { .. }))
+            && self.repeatability != Repeatability::Promised
+        {
+            return Err("the subject does not promise the same bits again".into());
+        }
         let Some(dtype) = call.dtype() else { return Ok(()) };
         if let Some(reason) = self.unavailable.get(&dtype) {
             return Err(reason.clone());

@@ -84,6 +84,7 @@ impl Call {
             Self::MatrixExp { a } => matrix_exp(a),
             Self::AllowTf32 { .. } => Ok(()),
             Self::Rng(call) => call.validate(),
+            Self::Probe(probe) => probe.validate(),
         }?;
         let shape = self.result_shape().unwrap_or_default();
         let elements = shape.iter().fold(1_usize, |all, &extent| all.saturating_mul(extent.max(1)));

@@ -1,7 +1,7 @@
 //! One family, in one mode, put to one variant.
 
 use super::{Draw, Family, Profile};
-use crate::call::{Call, Case, Mode, Variant};
+use crate::call::{Call, Case, Mode, Tier, Variant};
 
 /// A named source of cases.
 #[derive(Clone, Debug)]
@@ -39,7 +39,11 @@ impl Check {
 
     /// The number of cases under `profile`.
     pub fn count(&self, profile: Profile) -> usize {
-        self.family.count(self.variant.support.pace, profile)
+        let support = &self.variant.support;
+        // There are many settings, so in `full` each gets only the cases that a family starts with.
+        let spared = support.tier == Tier::Setting && profile == Profile::Full;
+        self.family
+            .count(support.pace, if spared { self.family.profile.min(profile) } else { profile })
     }
 
     /// Case number `index`, which may be any number.

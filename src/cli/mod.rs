@@ -15,8 +15,11 @@ mod inputs;
 mod list;
 mod merge;
 mod output;
+#[cfg(feature = "cuda")]
+mod ptx;
 mod replay;
 mod run;
+mod study;
 mod target;
 mod verdicts;
 
@@ -71,6 +74,11 @@ enum Command {
     Fleet(fleet::Arguments),
     /// Find the commit or release that caused a failure
     Bisect(bisect::Arguments),
+    /// Write our kernels as PTX, for a machine with a driver and no toolkit
+    #[cfg(feature = "cuda")]
+    Ptx(ptx::Arguments),
+    /// Measure what TF32 costs matmul and an unguarded matrix_exp
+    Study(study::Arguments),
 }
 
 /// Runs the command that the process's arguments name.
@@ -96,6 +104,9 @@ pub fn main() -> ExitCode {
         Command::Merge(arguments) => merge::main(&arguments),
         Command::Fleet(arguments) => fleet::main(&arguments),
         Command::Bisect(arguments) => bisect::main(&arguments),
+        #[cfg(feature = "cuda")]
+        Command::Ptx(arguments) => ptx::main(&arguments),
+        Command::Study(arguments) => study::main(&arguments),
     };
     let exit = outcome.unwrap_or_else(|error| {
         output::error(&error.message);

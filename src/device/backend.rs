@@ -103,6 +103,17 @@ pub struct Launch<'a> {
     pub jobs: &'a [Job],
 }
 
+/// A draw of f32 values from the vendor's generator. `P` is a device address, or stands for one.
+#[derive(Clone, Copy, Debug)]
+pub struct Uniform<P = u64> {
+    /// Where the first goes.
+    pub first: P,
+    /// How many.
+    pub count: usize,
+    /// The seed with which the stream starts anew before them.
+    pub restart: Option<u64>,
+}
+
 /// An allocation, aligned to 256 bytes and freed when dropped.
 pub trait Memory {
     /// Its first byte, as kernels address it.
@@ -144,6 +155,22 @@ pub trait Device: Send + Sync {
     /// Compiles and loads a source that includes nothing. Messages call it `name`.
     fn compile(&self, name: &str, source: &str) -> Result<Box<dyn Module>, DeviceError>;
 
+    /// Whether the driver has a compiler of its own, which [`Self::compile`] does not use.
+    fn has_driver_compiler(&self) -> bool {
+        false
+    }
+
+    /// As [`Self::compile`], with the last step left to that compiler.
+    fn compile_in_driver(&self, name: &str, source: &str) -> Result<Box<dyn Module>, DeviceError> {
+        self.compile(name, source)
+    }
+
+    /// Starts a draw after all earlier launches. The library is loaded on first use, and without
+    /// it the draw is [`DeviceError::Unsupported`].
+    fn uniform(&self, _draw: Uniform) -> Result<(), DeviceError> {
+        Err(DeviceError::Unsupported("the device has no vendor's generator".into()))
+    }
+
     /// Allocates `bytes`, more than 0, with unspecified content.
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>, DeviceError>;
 
@@ -158,5 +185,13 @@ pub trait Device: Send + Sync {
     /// Traits of the device that no check measures, by name.
     fn measure(&self) -> BTreeMap<String, String> {
         BTreeMap::new()
+    }
+}
+
+#[cfg(test)]
+impl dyn Device {
+    /// The simulator, playing any `chip`.
+    pub(crate) fn playing(chip: Chip) -> Result<Box<dyn Device>, DeviceError> {
+        Ok(Box::new(super::sim::Simulator::open(chip, &DeviceOptions::default())?))
     }
 }

@@ -20,13 +20,13 @@ mod select;
 mod sim;
 
 pub use backend::{
-    Device, DeviceError, DeviceOptions, Identity, Job, Kernel, Launch, Memory, Module,
+    Device, DeviceError, DeviceOptions, Identity, Job, Kernel, Launch, Memory, Module, Uniform,
 };
 pub use blas::{Blas, Choice, Gemm, Library, Matrix};
 pub use chip::{AtomicAdd, Chip, Vendor};
 pub use compiler::filled;
 #[cfg(feature = "cuda")]
-pub use cuda::compile_with_nvrtc;
+pub use cuda::{compile_with_nvrtc, export_ptx};
 pub use fragment::{Fragment, MatrixInstruction};
 #[cfg(feature = "rocm")]
 pub use hip::compile_with_hiprtc;

@@ -1,7 +1,8 @@
 //! The judge of a whole case.
 
-use super::{contract, memory};
-use crate::call::{Case, Failure, Operation, Outcome, Witness};
+use super::{contract, memory, probes};
+use crate::call::probe::{Kind, Probe};
+use crate::call::{Call, Case, Failure, Operation, Outcome, Witness};
 use crate::check::{Judgement, Notes, Seen, Verdict};
 use crate::policy::{Allowed, Policy};
 
@@ -20,7 +21,7 @@ pub fn judge(case: &Case, outcomes: &[Outcome], policy: &Policy) -> Judgement {
 
 fn judge_steps(case: &Case, outcomes: &[Outcome], policy: &Policy, notes: &mut Notes) -> Verdict {
     let (mut seen, mut verdicts) = (Vec::new(), Vec::new());
-    let mut tested = None;
+    let (mut tested, mut promised_from) = (None, None);
     for (number, (step, outcome)) in case.steps.iter().zip(outcomes).enumerate().skip(case.lead_in)
     {
         let (call, operation) = (&step.call, step.call.operation());
@@ -36,6 +37,10 @@ fn judge_steps(case: &Case, outcomes: &[Outcome], policy: &Policy, notes: &mut N
                     Failure::new("wrong-dtype", "the result must be an array of the due dtype");
                 let failure = failure.values(format!("an array of shape {shape:?}"), what);
                 Some(failure.witness(Witness::Form { shape }).into())
+            }
+            Outcome::Done(_) if matches!(call, Call::Probe(Probe::Promise { .. })) => {
+                promised_from.get_or_insert(seen.len());
+                None
             }
             Outcome::Done(output) => {
                 let variant = step.variant.as_deref().unwrap_or("default");
@@ -63,9 +68,12 @@ fn judge_steps(case: &Case, outcomes: &[Outcome], policy: &Policy, notes: &mut N
         }
         verdicts.extend(verdict);
     }
+    if let Some(failure) = promised_from.and_then(|from| probes::promise::broken(&seen[from..])) {
+        return failure.into();
+    }
     note_repeatability(&seen, notes);
     for &operation in Operation::ALL {
-        if let Some(judge_sequence) = contract(operation).judge_sequence
+        if let Some(judge_sequence) = contract(operation, Kind::Ordinary).judge_sequence
             && seen.iter().any(|step| step.call.operation() == Some(operation))
         {
             match judge_sequence(&seen, notes) {
@@ -85,7 +93,7 @@ fn judge_call(operation: Operation, seen: &Seen<'_>, notes: &mut Notes) -> Verdi
     let shared = memory::judge_form(seen.call, seen.output)
         .and_then(|()| memory::judge_untouched(seen.call, seen.output));
     match shared {
-        Ok(()) => (contract(operation).judge)(seen, notes),
+        Ok(()) => (contract(operation, seen.call.kind()).judge)(seen, notes),
         Err(failure) => Verdict::Fail(failure),
     }
 }

@@ -1,5 +1,6 @@
 //! The rules that all operations share: the result's form, and the cells that must keep their bits.
 
+use crate::call::probe::Probe;
 use crate::call::{Call, Failure, Output, Witness};
 use crate::tensor::{DType, Tensor};
 
@@ -14,7 +15,10 @@ pub(super) fn judge_form(call: &Call, output: &Output) -> Result<(), Box<Failure
         _ => call.result_shape(),
     };
     let (Some(shape), Some(dtype)) = (due, call.dtype()) else { return Ok(()) };
-    let indices = matches!(call, Call::ArgExtreme { .. });
+    let dtype =
+        if matches!(call, Call::Probe(Probe::MultiplyAdd { .. })) { DType::F32 } else { dtype };
+    let indices =
+        matches!(call, Call::ArgExtreme { .. } | Call::Probe(Probe::Sweep(_) | Probe::Huge(_)));
     let dtype_fits = |got: DType| if indices { got.format().is_none() } else { got == dtype };
     let (rule, message) = match &output.result {
         None => ("no-result", "the call must return a result"),

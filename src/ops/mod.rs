@@ -8,6 +8,7 @@ mod expm;
 mod judge;
 mod matmul;
 mod memory;
+mod probes;
 mod rng;
 mod shrink;
 #[cfg(test)]
@@ -16,7 +17,8 @@ mod testing;
 pub use judge::judge;
 pub use shrink::{Candidate, smaller_cases};
 
-use crate::call::{Call, Operation, Support, Tier, Variant};
+use crate::call::probe::Kind;
+use crate::call::{Call, Operation, Repeatability, Support, Tier, Variant};
 use crate::check::{Check, Family, Notes, Profile, Seen, Tally, Verdict};
 
 /// All that the rest of the suite knows of an operation.
@@ -33,8 +35,11 @@ struct Contract {
     remark: Option<fn(&Check, &Tally) -> Option<String>>,
 }
 
-fn contract(operation: Operation) -> &'static Contract {
+fn contract(operation: Operation, kind: Kind) -> &'static Contract {
     match operation {
+        _ if kind == Kind::Sweep => &probes::sweep::CONTRACT,
+        _ if kind == Kind::Unit => &probes::unit::CONTRACT,
+        _ if kind == Kind::Huge => &probes::huge::CONTRACT,
         Operation::Argmax | Operation::Argmin => &argmax::CONTRACT,
         Operation::Atomics => &atomics::CONTRACT,
         Operation::Matmul => &matmul::CONTRACT,
@@ -56,17 +61,34 @@ fn reaches(tier: Tier, family: &Family, profile: Profile) -> bool {
     }
 }
 
+/// Each family of `operation`, the kind of its calls, and whether it rests on a promise of the same bits.
+fn families(operation: Operation) -> impl Iterator<Item = (&'static Family, Kind, bool)> {
+    let of = move |kind| {
+        contract(operation, kind)
+            .families
+            .iter()
+            .copied()
+            .flatten()
+            .map(move |family| (family, kind, false))
+    };
+    of(Kind::Ordinary)
+        .chain(everyday::FAMILIES.iter().map(|family| (family, Kind::Ordinary, false)))
+        .chain(probes::promise::FAMILIES.iter().map(|family| (family, Kind::Ordinary, true)))
+        .chain([Kind::Sweep, Kind::Unit, Kind::Huge].into_iter().flat_map(of))
+        .filter(move |(family, ..)| family.operations.contains(&operation))
+}
+
 /// The checks that `variants` get under `profile`, in the order in which they run.
 pub fn checks(variants: &[Variant], profile: Profile) -> Vec<Check> {
     let mut checks = Vec::new();
     for &operation in Operation::ALL {
-        let families = contract(operation).families.iter().copied().flatten();
-        let families = families.chain(everyday::FAMILIES);
-        for family in families.filter(|family| family.operations.contains(&operation)) {
+        for (family, kind, promised) in families(operation) {
             for &mode in family.modes {
                 let takers = variants.iter().filter(|variant| {
                     variant.operation == operation
                         && variant.support.dtypes.contains(&mode.dtype)
+                        && variant.support.kind == kind
+                        && (!promised || variant.support.repeatability == Repeatability::Promised)
                         && reaches(variant.support.tier, family, profile)
                         && family.count(variant.support.pace, profile) > 0
                 });
@@ -83,5 +105,7 @@ pub fn checks(variants: &[Variant], profile: Profile) -> Vec<Check> {
 
 /// What a reader should know about a check that passed, such as that TF32 never engaged.
 pub fn remark(check: &Check, tally: &Tally) -> Option<String> {
-    contract(check.variant.operation).remark.and_then(|remark| remark(check, tally))
+    contract(check.variant.operation, check.variant.support.kind)
+        .remark
+        .and_then(|remark| remark(check, tally))
 }

@@ -106,7 +106,10 @@ pub fn smaller_cases<'a>(case: &'a Case, subject: &'a Description) -> Vec<Candid
         if case.steps[number + 1..].contains(step) {
             continue;
         }
-        for smaller in (contract(variant.operation).smaller)(&step.call, &variant.support) {
+        for smaller in (contract(variant.operation, variant.support.kind).smaller)(
+            &step.call,
+            &variant.support,
+        ) {
             // A call that a case repeats stays one call, since the repetition may be the point.
             candidates.push(Box::new(move || {
                 let (call, mut case) = (smaller(), case.clone());

@@ -144,6 +144,7 @@ impl<F: Functions> FunctionSubject<F> {
             }
             Call::Rng(RngCall::Uniform { n, dtype, .. }) => Some(functions.uniform(n, dtype)?),
             Call::Rng(RngCall::Randint { n, high, .. }) => Some(functions.randint(n, high)?),
+            Call::Probe(_) => return Ok(Outcome::Declined("functions take no probe".into())),
         };
         Ok(Outcome::Done(Output { result, blank_result: None, operands }))
     }

@@ -23,6 +23,7 @@ pub(super) const WANTED: Wanted = Wanted {
     function: "cublasCreate_v2",
     variable: "ULPWISE_CUBLAS",
     package: "nvidia-cublas",
+    own_release: None,
 };
 /// Variables that change what cuBLAS computes.
 const SWITCHES: [&str; 3] =

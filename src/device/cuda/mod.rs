@@ -1,23 +1,30 @@
-//! NVIDIA GPUs. The driver, NVRTC and cuBLAS are all loaded at run time.
+//! NVIDIA GPUs. The driver, NVRTC, cuBLAS and cuRAND are all loaded at run time.
 
 mod cublas;
 mod cublaslt;
+mod curand;
 mod driver;
 mod gpu;
 mod nvrtc;
+mod ptx;
 mod search;
+
+pub use ptx::export_ptx;
 
 use super::compiler::{Compiler, Toolchain};
 use super::select::BackEnd;
 use super::{
     Blas, Chip, Device, DeviceError, DeviceName, DeviceOptions, Identity, Memory, Module, Ordinal,
+    Uniform,
 };
 use cublas::Cublas;
+use curand::Curand;
 use driver::{Allocation, Context, LoadedModule, words};
 use gpu::{Driver, Gpu};
 use nvrtc::Nvrtc;
+use ptx::Exported;
 use search::Search;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub(super) const BACK_END: BackEnd = BackEnd {
     maker: "NVIDIA",
@@ -42,7 +49,12 @@ struct Cuda {
     gpu: Gpu,
     chip: Chip,
     toolchain: Toolchain,
+    /// Whether NVRTC is the compiler, and the driver is new enough to read its PTX.
+    reads_ptx: bool,
     cublas: Result<Cublas, String>,
+    /// Looked for on first use, since the quick profile has none.
+    curand: Mutex<Option<Result<Curand, String>>>,
+    search: Search,
     context: Arc<Context>,
 }
 
@@ -65,7 +77,15 @@ impl Cuda {
         };
         let gpu = driver.gpu(ordinal).map_err(unusable)?;
         let search = Search::new(driver.release(), options.python.as_deref());
-        let toolchain = Toolchain::choose(options, "cu", || Nvrtc::find(&search, gpu.capability))?;
+        let mut reads_ptx = false;
+        let nvrtc = || {
+            Nvrtc::find(&search, gpu.capability)
+                .inspect(|nvrtc| reads_ptx = nvrtc.version() <= driver.version)
+        };
+        let toolchain = match Exported::chosen() {
+            Some(folder) => Toolchain::choose(options, "cu", || Ok(folder)),
+            None => Toolchain::choose(options, "cu", nvrtc),
+        }?;
         let context = Context::retain(gpu.device).map_err(unusable)?;
         let cublas = match Cublas::find(&search, &context) {
             Err(why) if cublas::WANTED.chosen().is_some() => {
@@ -73,7 +93,17 @@ impl Cuda {
             }
             found => found,
         };
-        Ok(Self { ordinal, chip: Chip::nvidia(gpu.capability), gpu, toolchain, cublas, context })
+        Ok(Self {
+            ordinal,
+            chip: Chip::nvidia(gpu.capability),
+            gpu,
+            toolchain,
+            reads_ptx,
+            cublas,
+            curand: Mutex::new(None),
+            search,
+            context,
+        })
     }
 }
 
@@ -98,6 +128,23 @@ impl Device for Cuda {
     fn compile(&self, name: &str, source: &str) -> Result<Box<dyn Module>, DeviceError> {
         let image = self.toolchain.build(name, source, &self.chip.architecture)?;
         Ok(Box::new(LoadedModule::new(&self.context, name, image)?))
+    }
+
+    fn has_driver_compiler(&self) -> bool {
+        self.reads_ptx
+    }
+
+    fn compile_in_driver(&self, name: &str, source: &str) -> Result<Box<dyn Module>, DeviceError> {
+        let ptx = self.toolchain.build(name, source, &ptx::target(&self.chip.architecture))?;
+        Ok(Box::new(LoadedModule::new(&self.context, name, ptx)?))
+    }
+
+    fn uniform(&self, draw: Uniform) -> Result<(), DeviceError> {
+        let mut slot = self.curand.lock().unwrap_or_else(PoisonError::into_inner);
+        match slot.get_or_insert_with(|| Curand::find(&self.search, &self.context)) {
+            Ok(curand) => curand.draw(draw),
+            Err(why) => Err(DeviceError::Unsupported(why.clone())),
+        }
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>, DeviceError> {

@@ -16,6 +16,7 @@ const WANTED: Wanted = Wanted {
     function: "nvrtcVersion",
     variable: "ULPWISE_NVRTC",
     package: "nvidia-cuda-nvrtc",
+    own_release: None,
 };
 const SUCCESS: c_int = 0;
 /// NVRTC recurses deeply, and a thread of the pool has little stack.
@@ -36,6 +37,8 @@ functions!(Functions {
     nvrtcGetProgramLog(Program, *mut c_char) -> c_int;
     nvrtcGetCUBINSize(Program, *mut usize) -> c_int;
     nvrtcGetCUBIN(Program, *mut c_char) -> c_int;
+    nvrtcGetPTXSize(Program, *mut usize) -> c_int;
+    nvrtcGetPTX(Program, *mut c_char) -> c_int;
     nvrtcDestroyProgram(*mut Program) -> c_int;
 });
 
@@ -69,12 +72,17 @@ impl Nvrtc {
         Ok(Self { functions, file, version: (major, minor) })
     }
 
+    /// Its release, as 1000 * major + 10 * minor.
+    pub(super) fn version(&self) -> u32 {
+        (1000 * self.version.0 + 10 * self.version.1) as u32
+    }
+
     fn options(&self) -> &'static [&'static str] {
         // Later releases keep a cache of their own, which could serve another build's code.
         if self.version >= (12, 9) { &["--std=c++17", "--no-cache"] } else { &["--std=c++17"] }
     }
 
-    /// The cubin, or the log.
+    /// The cubin (for a `compute_` target, the PTX), or the log.
     fn run(&self, name: &str, source: &str, architecture: &str) -> Result<Vec<u8>, String> {
         let text = |text: &str| CString::new(text).map_err(|_| "it holds a NUL byte".to_owned());
         let (name, source) = (text(name)?, text(source)?);
@@ -99,10 +107,13 @@ impl Nvrtc {
                 let mut bytes = vec![0_u8; size];
                 (size > 0 && fetch(program, bytes.as_mut_ptr().cast()) == SUCCESS).then_some(bytes)
             };
-            let cubin = fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN);
+            let image = match architecture.starts_with("compute_") {
+                true => fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX),
+                false => fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
+            };
             let log = fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog);
             (nvrtc.nvrtcDestroyProgram)(&mut program);
-            cubin.filter(|_| status == SUCCESS).ok_or_else(|| {
+            image.filter(|_| status == SUCCESS).ok_or_else(|| {
                 let log = String::from_utf8_lossy(&log.unwrap_or_default()).replace('\0', "");
                 format!("{}\n(status {status})", log.trim_end())
             })

@@ -28,6 +28,8 @@ pub(super) struct Wanted {
     pub(super) variable: &'static str,
     /// Its package for pip, in release 13. Release 12 adds `-cu12`.
     pub(super) package: &'static str,
+    /// The number after `.so`, if it is not that of CUDA's release.
+    pub(super) own_release: Option<u32>,
 }
 
 /// The places to look in.
@@ -122,7 +124,12 @@ impl Search {
 
     /// The library's files in `folders`. In an empty folder's place stand its bare names.
     fn files(&self, wanted: &Wanted, folders: &[PathBuf]) -> Vec<PathBuf> {
-        let names = || self.releases.iter().map(|release| format!("{}.so.{release}", wanted.stem));
+        let releases = if wanted.own_release.is_some() {
+            wanted.own_release.as_slice()
+        } else {
+            &self.releases
+        };
+        let names = || releases.iter().map(|release| format!("{}.so.{release}", wanted.stem));
         let paths = folders.iter().flat_map(|folder| names().map(|name| folder.join(name)));
         paths.filter(|path| path.components().count() == 1 || path.exists()).collect()
     }
@@ -181,6 +188,7 @@ mod tests {
         function: "erf",
         variable: "ULPWISE_EXAMPLE",
         package: "example",
+        own_release: None,
     };
 
     #[test]

@@ -8,7 +8,8 @@ use crate::call::{Call, Mode, Operation, Support};
 use crate::check::{Counts, Draw, Family, Profile};
 use rand::RngExt;
 
-const MODES: &[Mode] = &[Mode::F16, Mode::BF16, Mode::TF32, Mode::F32, Mode::F64];
+pub(in crate::ops) const MODES: &[Mode] =
+    &[Mode::F16, Mode::BF16, Mode::TF32, Mode::F32, Mode::F64];
 
 /// Between them these show a lost term, a lost input bit and a narrow partial sum.
 const EXACT: &[Values] =
@@ -56,6 +57,12 @@ fn one_call(
 ) -> Vec<Call> {
     let frame = frame(draw);
     vec![filled(draw, &frame, values[draw.index % values.len()]).call(&frame)]
+}
+
+/// A product whose bits depend on the order of its sums, in a shape that libraries split or tile.
+pub(in crate::ops) fn inexact(draw: &mut Draw<'_>) -> Call {
+    let frame = [Frame::deep, Frame::tiled, Frame::usual][draw.index % 3](draw);
+    filled(draw, &frame, values::random).call(&frame)
 }
 
 /// A call with special values, and now and then an ordinary one, which nothing of it may reach.

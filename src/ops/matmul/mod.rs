@@ -16,6 +16,7 @@ mod tf32;
 mod values;
 
 use super::Contract;
+pub(super) use families::{MODES, inexact};
 
 pub(super) const SKINNY_FAMILY: &str = "skinny";
 

@@ -178,9 +178,11 @@ pub(super) fn known_answers(draw: &mut Draw<'_>) -> Vec<Call> {
     let algorithm = draw.support.algorithm.as_deref().and_then(Algorithm::named);
     let plan = testing(algorithm.map_or(Property::Range, Property::KnownAnswers));
     let seed = if draw.index.is_multiple_of(2) { narrow_seed(draw) } else { draw.rng.random() };
+    // cuRAND comes back to its first subsequence after 2^18 values.
+    let longest = if algorithm == Some(Algorithm::CurandPhilox) { 1 << 20 } else { 1 << 17 };
     let draws = (0..=draw.index % 3).map(|_| {
         let long = draw.index % 48 == 24;
-        let n = if long { long_length(draw, 1 << 17) } else { short_length(draw, 4100) };
+        let n = if long { long_length(draw, longest) } else { short_length(draw, 4100) };
         any_kind(draw).call(n, plan)
     });
     once(seeding(seed)).chain(draws).collect()

@@ -47,18 +47,20 @@ pub(super) struct Drawn<'a> {
     pub seed: Option<u64>,
     /// How many draws lie between the seeding and this one.
     pub number: usize,
+    /// How many values those drew.
+    pub offset: usize,
 }
 
 impl<'a> Drawn<'a> {
     /// The draws among `steps`, in order.
     pub fn all(steps: &[Seen<'a>]) -> Vec<Self> {
-        let (mut draws, mut seed, mut number) = (Vec::new(), None, 0);
+        let (mut draws, mut seed, mut number, mut offset) = (Vec::new(), None, 0, 0);
         for &Seen { step, call, output, allowed, .. } in steps {
             if let &Call::Rng(RngCall::ManualSeed { seed: new }) = call {
-                (seed, number) = (Some(new), 0);
+                (seed, number, offset) = (Some(new), 0, 0);
             } else if let (Some((kind, _, plan)), Some(result)) = (Kind::of(call), &output.result) {
-                draws.push(Self { step, kind, plan, result, allowed, seed, number });
-                number += 1;
+                draws.push(Self { step, kind, plan, result, allowed, seed, number, offset });
+                (number, offset) = (number + 1, offset + result.elements());
             }
         }
         draws

@@ -31,6 +31,13 @@ fn needs_algorithm(support: &Support, _: Mode) -> Result<(), String> {
     Algorithm::named(name).map(drop).ok_or_else(|| format!("there is no reference for `{name}`"))
 }
 
+fn needs_geometry(support: &Support, mode: Mode) -> Result<(), String> {
+    match support.algorithm.as_deref().and_then(Algorithm::named) {
+        Some(Algorithm::CurandPhilox) => Err("cuRAND chooses its own launch".into()),
+        _ => needs_algorithm(support, mode),
+    }
+}
+
 pub(super) const FAMILIES: &[Family] = &[
     family(
         "repeat",
@@ -49,7 +56,7 @@ pub(super) const FAMILIES: &[Family] = &[
         )
     },
     Family {
-        needs: needs_algorithm,
+        needs: needs_geometry,
         ..family(
             "geometry",
             "One seed and one draw in several launch geometries, which must give the same values.",

@@ -3,7 +3,7 @@
 use super::drawn::{Drawn, Kind, Ruling, miscount};
 use super::pool::Pool;
 use super::{distribution, independence, reference};
-use crate::call::rng::Property;
+use crate::call::rng::{Algorithm, Property};
 use crate::call::{Failure, Witness};
 use crate::check::{Notes, Seen, Verdict};
 use crate::policy::Behaviour;
@@ -76,7 +76,10 @@ fn differences(draw: &Drawn<'_>, due: &[u64]) -> Vec<usize> {
 fn judge_answers(draw: &Drawn<'_>) -> Ruling {
     let Property::KnownAnswers(algorithm) = draw.plan.property else { return Ok(()) };
     let Some(seed) = draw.seed.filter(|_| draw.seed == draw.binding_seed()) else { return Ok(()) };
-    let due = reference::answers(algorithm, seed, draw.number as u64, draw.kind, draw.len());
+    let due = match algorithm {
+        Algorithm::Philox => reference::answers(seed, draw.number as u64, draw.kind, draw.len()),
+        Algorithm::CurandPhilox => reference::curand_answers(seed, draw.offset, draw.len()),
+    };
     let wrong = differences(draw, &due);
     let Some(&at) = wrong.first() else { return Ok(()) };
     let witness = match draw.kind {

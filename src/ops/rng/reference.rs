@@ -1,7 +1,6 @@
 //! The values that a declared algorithm must give.
 
 use super::drawn::Kind;
-use crate::call::rng::Algorithm;
 use crate::float::power_of_two;
 
 /// Philox4x32-10 (Salmon, Moraes, Dror and Shaw), with word 0 of the key in the low half.
@@ -20,15 +19,21 @@ fn philox(counter: [u32; 4], key: u64) -> [u32; 4] {
     })
 }
 
+/// The bits of the `n` f32 values that cuRAND gives from `offset` on, after a seeding with `seed`.
+///
+/// Each four values are one block, and the blocks are dealt to 65,536 subsequences in turn.
+pub(super) fn curand_answers(seed: u64, offset: usize, n: usize) -> Vec<u64> {
+    const SUBSEQUENCES: usize = 1 << 16;
+    let block = |index: usize| {
+        philox([(index / SUBSEQUENCES) as u32, 0, (index % SUBSEQUENCES) as u32, 0], seed)
+    };
+    let step = power_of_two(-32) as f32;
+    let words = (offset / 4..).flat_map(block).skip(offset % 4).take(n);
+    words.map(|word| (word as f32 * step + step / 2.0).to_bits().into()).collect()
+}
+
 /// The bits of the `n` values of draw `number` (from 0) after a seeding with `seed`.
-pub(super) fn answers(
-    algorithm: Algorithm,
-    seed: u64,
-    number: u64,
-    kind: Kind,
-    n: usize,
-) -> Vec<u64> {
-    let Algorithm::Philox = algorithm;
+pub(super) fn answers(seed: u64, number: u64, kind: Kind, n: usize) -> Vec<u64> {
     let block = |index: usize, attempt: u32| {
         philox([index as u32, attempt, number as u32, (number >> 32) as u32], seed)
     };
@@ -84,6 +89,12 @@ mod tests {
         #[case] kind: Kind,
         #[case] bits: [u64; 2],
     ) {
-        assert_eq!(answers(Algorithm::Philox, 0, 0, kind, 2), bits);
+        assert_eq!(answers(0, 0, kind, 2), bits);
+    }
+
+    #[test]
+    fn curand_rounds_whole_words_and_goes_on_where_it_stopped() {
+        assert_eq!(curand_answers(0, 0, 2), [0x3ecc_4fd0, 0x3f61_69c6]);
+        assert_eq!(curand_answers(7, 3, 6), curand_answers(7, 0, 9)[3..]);
     }
 }

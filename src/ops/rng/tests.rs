@@ -261,7 +261,7 @@ fn philox(flipped: u64, geometry_counts: bool) -> impl FnMut(&Call, bool) -> Out
             (seed, number) = (new, 0);
         }
         let result = Kind::of(call).map(|(kind, n, plan)| {
-            let bits = reference::answers(Algorithm::Philox, seed ^ flipped, number, kind, n);
+            let bits = reference::answers(seed ^ flipped, number, kind, n);
             let geometry = plan.geometry.filter(|_| geometry_counts);
             number += geometry.map_or(1, |geometry| geometry.blocks.into());
             Tensor::from_bits(call.dtype().unwrap(), &[n], &bits)

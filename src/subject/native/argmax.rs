@@ -1,10 +1,11 @@
 //! Binds kernels/argmax.cu.
 
 use super::binding::{Binding, Target};
-use super::plan::{Fields, Plan};
-use crate::call::{Blocking, Call, Extreme, Operation, Repeatability, Variant};
+use super::plan::{Fields, Plan, Pointer};
+use crate::call::probe::{Huge, Kind, Probe};
+use crate::call::{Blocking, Call, Extreme, Operation, Repeatability, Support, Variant};
 use crate::device::Kernel;
-use crate::tensor::{DType, MAX_RANK};
+use crate::tensor::{DType, Layout, MAX_RANK};
 
 const ONE_PASS: &str = "one-pass";
 const LOOPED: &str = "looped";
@@ -17,10 +18,14 @@ const MOST_PARTS: usize = 256;
 const CANDIDATE_BYTES: usize = 16;
 const MOST_THREADS: u32 = 512;
 const MOST_ROWS_A_THREAD: u32 = 4;
+/// Elements that one block fills.
+const FILLED_A_BLOCK: usize = 1 << 18;
 
 const fn blocked(per_thread: [u32; 2], threads: [u32; 2], waves: [u32; 2], first: u32) -> Blocking {
     Blocking { per_thread, threads, waves, order: [first, 1 - first] }
 }
+
+const ALONG_THE_AXIS: Blocking = blocked([1, 1], [64, 1], [4, 1], 0);
 
 /// The layouts for 64 lanes. The first is used where a call names none.
 const BLOCKINGS: [Blocking; 8] = [
@@ -31,7 +36,7 @@ const BLOCKINGS: [Blocking; 8] = [
     blocked([1, 1], [32, 2], [1, 8], 0),
     blocked([1, 1], [64, 1], [1, 8], 0),
     blocked([4, 2], [4, 16], [4, 1], 1),
-    blocked([1, 1], [64, 1], [4, 1], 0),
+    ALONG_THE_AXIS,
     // In these, a fault of any one stage shows on a few elements.
     blocked([1, 1], [1, 64], [2, 1], 1),
     blocked([1, 1], [1, 64], [1, 1], 1),
@@ -91,23 +96,69 @@ impl Binding for Argmax {
         support.blockings = BLOCKINGS.map(|blocking| relative(blocking, target.chip.lanes)).into();
         support.repeatability = Repeatability::Promised;
         let variants = |operation| {
-            [ONE_PASS, LOOPED].map(|name| Variant {
-                operation,
-                name: name.into(),
-                support: support.clone(),
-            })
+            [(ONE_PASS, Kind::Ordinary), (LOOPED, Kind::Ordinary), (LOOPED, Kind::Huge)].map(
+                |(name, kind)| Variant {
+                    operation,
+                    name: name.into(),
+                    support: Support { kind, ..support.clone() },
+                },
+            )
         };
         [Operation::Argmax, Operation::Argmin].into_iter().flat_map(variants).collect()
     }
 
     fn plan(&mut self, call: &Call, variant: &str, plan: &mut Plan<'_>) -> Result<(), String> {
-        let Call::ArgExtreme { extreme, x, axis, blocking } = call else {
-            return Err("the call is no index reduction".into());
-        };
+        let result = call.result_shape().unwrap_or_default();
+        match *call {
+            Call::ArgExtreme { extreme, ref x, axis, blocking } => {
+                let (first, dtype, layout) = (plan.operand("x"), x.dtype(), x.layout());
+                let blocking = blocking.unwrap_or(BLOCKINGS[0]);
+                Reduction { first, dtype, layout, extreme, axis, blocking }
+                    .plan(&result, variant, plan)
+            }
+            Call::Probe(Probe::Huge(ref huge @ Huge { extreme, dtype, .. })) => {
+                let (first, layout) = (fill(huge, plan), &Layout::row_major(&huge.shape));
+                Reduction { first, dtype, layout, extreme, axis: Some(1), blocking: ALONG_THE_AXIS }
+                    .plan(&result, variant, plan)
+            }
+            _ => Err("the call is no index reduction".into()),
+        }
+    }
+}
+
+/// Queues the filling of a matrix that never leaves the device.
+fn fill(huge: &Huge, plan: &mut Plan<'_>) -> Pointer {
+    let (dtype, elements) = (huge.dtype, huge.elements());
+    let first = plan.scratch(elements * dtype.size());
+    let patches =
+        huge.patches.iter().flat_map(|&(at, value)| [at as u64, dtype.encode(value.into())]);
+    let fields = Fields::default()
+        .with(first)
+        .with_all([elements, dtype.size(), huge.patches.len()])
+        .with_all((0..=Huge::FILL_TOP).map(|value| dtype.encode(value.into())))
+        .with_all(patches.chain(std::iter::repeat(0)).take(2 * Huge::MOST_PATCHES));
+    let kernel = Kernel { entry: "fill_by_rule".into(), threads: MOST_THREADS, shared_bytes: 0 };
+    plan.launch(kernel, elements.div_ceil(FILLED_A_BLOCK), fields);
+    first
+}
+
+/// A reduction of a tensor on the device.
+struct Reduction<'a> {
+    first: Pointer,
+    dtype: DType,
+    layout: &'a Layout,
+    extreme: Extreme,
+    axis: Option<usize>,
+    blocking: Blocking,
+}
+
+impl Reduction<'_> {
+    fn plan(self, result: &[usize], variant: &str, plan: &mut Plan<'_>) -> Result<(), String> {
+        let Self { first, dtype, layout, extreme, axis, blocking } = self;
         let lanes = plan.chip().lanes;
-        let blocking = relative(blocking.unwrap_or(BLOCKINGS[0]), lanes);
-        let reducer = reducer(x.dtype(), blocking)?;
-        let mut kept: Vec<_> = x.shape().iter().copied().zip(x.layout().strides.clone()).collect();
+        let blocking = relative(blocking, lanes);
+        let reducer = reducer(dtype, blocking)?;
+        let mut kept: Vec<_> = layout.shape.iter().copied().zip(layout.strides.clone()).collect();
         let reduced: Vec<_> = kept.drain(axis.map_or(0..kept.len(), |at| at..at + 1)).collect();
         let (rows, columns, tile) = (length(&reduced), length(&kept), blocking.tile());
 
@@ -115,10 +166,10 @@ impl Binding for Argmax {
         let rows_a_part = tile[0] * tiles.max(rows.div_ceil(tile[0] * MOST_PARTS));
         let parts = rows.div_ceil(rows_a_part);
         let fields = Fields::default()
-            .with(plan.operand("x"))
-            .with(plan.result(DType::I64, &call.result_shape().unwrap_or_default()))
+            .with(first)
+            .with(plan.result(DType::I64, result))
             .with((parts > 1).then(|| plan.scratch(parts * columns * CANDIDATE_BYTES)))
-            .with_all([*extreme == Extreme::Min, variant == LOOPED])
+            .with_all([extreme == Extreme::Min, variant == LOOPED])
             .with_all([parts, rows_a_part]);
         let counts = [blocking.per_thread, blocking.threads, blocking.waves];
         let fields = with_walk(with_walk(fields, &reduced), &kept)
@@ -127,7 +178,7 @@ impl Binding for Argmax {
 
         plan.launch(reducer, parts * columns.div_ceil(tile[1]), fields.clone());
         if parts > 1 {
-            let entry = format!("merge_parts_{}", x.dtype());
+            let entry = format!("merge_parts_{dtype}");
             let merger = Kernel { entry, threads: lanes, shared_bytes: 0 };
             plan.launch(merger, columns.div_ceil(lanes as usize), fields);
         }

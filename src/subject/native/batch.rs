@@ -226,22 +226,21 @@ fn issue(
 ) -> Result<Vec<Option<Outcome>>, DeviceError> {
     let mut stopped = vec![None; plans];
     for command in commands {
-        match command {
+        let (plan, started) = match command {
             Command::Launch { module, kernel, rows, jobs } => {
                 let module = modules[*module].as_ref().expect("a plan's module is compiled first");
                 module.launch(Launch { kernel, table: base + rows, jobs })?;
+                continue;
             }
             Command::Gemm { plan, gemm } => {
-                match gemm.library.on(device).map_err(DeviceError::Environment)?.gemm(gemm) {
-                    Err(DeviceError::Status(words)) => {
-                        stopped[*plan] = Some(Outcome::Raised(words))
-                    }
-                    Err(DeviceError::Unsupported(words)) => {
-                        stopped[*plan] = Some(Outcome::Declined(words))
-                    }
-                    other => other?,
-                }
+                (plan, gemm.library.on(device).map_err(DeviceError::Environment)?.gemm(gemm))
             }
+            Command::Uniform { plan, draw } => (plan, device.uniform(*draw)),
+        };
+        match started {
+            Err(DeviceError::Status(words)) => stopped[*plan] = Some(Outcome::Raised(words)),
+            Err(DeviceError::Unsupported(words)) => stopped[*plan] = Some(Outcome::Declined(words)),
+            other => other?,
         }
     }
     Ok(stopped)

@@ -11,6 +11,10 @@ pub(super) struct Target<'a> {
     pub(super) pace: Pace,
     /// Why [`Plan::gemm`] cannot use a library, if it cannot.
     pub(super) blas: &'a dyn Fn(Library) -> Result<(), String>,
+    /// Whether kernels can also be compiled by the driver.
+    pub(super) driver_compiles: bool,
+    /// Whether [`Plan::uniform`] reaches cuRAND, if that is installed.
+    pub(super) curand: bool,
 }
 
 impl Target<'_> {
@@ -30,11 +34,6 @@ impl Target<'_> {
 pub(super) trait Binding {
     /// The variants, with the same names and dtypes for every target. The usual one comes first.
     fn variants(&self, target: &Target<'_>) -> Vec<Variant>;
-
-    /// The vendor's library that `variant` calls, which is then started ahead of time.
-    fn library(&self, _variant: &str, _chip: &Chip) -> Option<Library> {
-        None
-    }
 
     /// Queues the work of a valid call that `variant` admits, or gives a reason to decline it.
     fn plan(&mut self, call: &Call, variant: &str, plan: &mut Plan<'_>) -> Result<(), String>;

@@ -2,6 +2,7 @@
 
 use super::{REGISTERED, Registration};
 use crate::call::{Operation, SubjectError};
+use crate::check::Profile;
 use crate::device::Chip;
 use serde::Deserialize;
 use wildmatch::WildMatch;
@@ -17,6 +18,18 @@ pub struct Fault {
     /// The operation whose checks catch it.
     #[serde(skip, default = "any_operation")]
     pub operation: Operation,
+    /// The same, where it is not that of the kernel file.
+    #[serde(rename = "operation")]
+    other_operation: Option<Operation>,
+    /// The kernel file that it belongs to.
+    #[serde(skip)]
+    pub(super) file: String,
+    /// The first profile that catches it.
+    #[serde(default)]
+    pub profile: Profile,
+    /// The start of the name of the families that catch it, where only a deeper profile does.
+    #[serde(default)]
+    pub family: String,
     /// What it does wrong.
     pub about: String,
     /// The status that it gives a check, if that is `crash` or `timeout`.
@@ -58,10 +71,14 @@ struct FaultFile {
 
 /// Every fault that can be planted.
 pub fn faults() -> Vec<Fault> {
-    let read = |&Registration { operation, faults, .. }| {
-        let file: FaultFile = toml::from_str(faults)
-            .unwrap_or_else(|error| panic!("kernels/faults/{operation}.toml: {error}"));
-        file.fault.into_iter().map(move |fault| Fault { operation, ..fault })
+    let read = |entry: &'static Registration| {
+        let file: FaultFile = toml::from_str(entry.faults)
+            .unwrap_or_else(|error| panic!("kernels/faults/{}.toml: {error}", entry.name));
+        file.fault.into_iter().map(|fault| Fault {
+            operation: fault.other_operation.unwrap_or(entry.operation),
+            file: entry.file(),
+            ..fault
+        })
     };
     REGISTERED.iter().flat_map(read).collect()
 }
@@ -85,7 +102,7 @@ impl Fault {
         )))
     }
 
-    /// Whether the quick profile must catch it on `chip`.
+    /// Whether its profile must catch it on `chip`.
     pub fn shows_on(&self, chip: &Chip) -> bool {
         let is_chip = |glob: &String| WildMatch::new(glob).matches(&chip.architecture);
         self.seen_only_by.is_none()
@@ -95,9 +112,8 @@ impl Fault {
 
     /// `text`, which is that of `file`, after the replacements for that file.
     pub(super) fn planted_in(&self, file: &str, mut text: String) -> Result<String, String> {
-        let own_file = format!("{}.cu", self.operation);
         for Replacement { file: named, old, new } in &self.replacements {
-            if named.as_ref().unwrap_or(&own_file) != file {
+            if named.as_ref().unwrap_or(&self.file) != file {
                 continue;
             }
             match text.matches(old).count() {

@@ -4,7 +4,7 @@ use super::binding::{Binding, Target};
 use super::plan::{Fields, Plan, Pointer};
 use super::vendor::{self, Usage};
 use crate::call::{Call, Operation, Repeatability, Support, Variant};
-use crate::device::{Chip, Gemm, Kernel, Library, Matrix};
+use crate::device::{Chip, Gemm, Kernel, Matrix};
 use crate::policy::matmul::Arithmetic;
 use crate::tensor::{Arrangement, DType, Layout};
 
@@ -32,6 +32,7 @@ pub(super) fn binding() -> Box<dyn Binding> {
 struct Matmul {
     /// Whether the last product was allowed TF32.
     tf32: bool,
+    products: usize,
 }
 
 /// An operand or the result, with a batch of 1 if it has none.
@@ -117,59 +118,71 @@ fn vendor_product(
     })
 }
 
-fn own_product([a, b, c]: [View; 3], dtype: DType, tf32: bool, variant: &str, plan: &mut Plan<'_>) {
-    let ([batch, rows, columns], depth) = (c.extents, a.extents[2]);
-    let elements = batch * rows * columns;
-    let parts = match variant {
-        SPLIT_K => (depth / STEP).min(MOST_PARTIAL_SUMS / elements.max(1)).clamp(2, MOST_PARTS),
-        _ => 1,
-    };
-    let sum_bytes = dtype.size().max(DType::F32.size());
-    let fields = b
-        .transposed()
-        .added_to(a.added_to(Fields::default()))
-        .with(c.first)
-        .with((parts > 1).then(|| plan.scratch(parts * elements * sum_bytes)))
-        .with_all([elements, depth, parts, depth.div_ceil(parts)])
-        .with(tf32);
-    let kernel = |name: &str, shared_bytes: usize| Kernel {
-        entry: format!("{name}_{dtype}"),
-        threads: THREADS as u32,
-        shared_bytes: shared_bytes as u32,
-    };
-    let sums = if variant != TILED && has_unit(plan.chip(), dtype) { MMA } else { TILED };
-    let tiles = batch * rows.div_ceil(SIDE) * columns.div_ceil(SIDE);
-    plan.launch(kernel(sums, 2 * SIDE * PITCH * dtype.size()), tiles * parts, fields.clone());
-    if parts > 1 {
-        plan.launch(kernel("add_parts", 0), elements.div_ceil(THREADS * ELEMENTS_A_THREAD), fields);
+impl Matmul {
+    fn own_product(
+        &mut self,
+        [a, b, c]: [View; 3],
+        dtype: DType,
+        variant: &str,
+        plan: &mut Plan<'_>,
+    ) {
+        self.products += 1;
+        let ([batch, rows, columns], depth) = (c.extents, a.extents[2]);
+        let elements = batch * rows * columns;
+        let parts = match variant {
+            SPLIT_K => (depth / STEP).min(MOST_PARTIAL_SUMS / elements.max(1)).clamp(2, MOST_PARTS),
+            _ => 1,
+        };
+        let parts =
+            parts + if parts > 1 && plan.planted("parts-vary") { self.products % 2 } else { 0 };
+        let sum_bytes = dtype.size().max(DType::F32.size());
+        let fields = b
+            .transposed()
+            .added_to(a.added_to(Fields::default()))
+            .with(c.first)
+            .with((parts > 1).then(|| plan.scratch(parts * elements * sum_bytes)))
+            .with_all([elements, depth, parts, depth.div_ceil(parts)])
+            .with(self.tf32);
+        let kernel = |name: &str, shared_bytes: usize| Kernel {
+            entry: format!("{name}_{dtype}"),
+            threads: THREADS as u32,
+            shared_bytes: shared_bytes as u32,
+        };
+        let sums = if variant != TILED && has_unit(plan.chip(), dtype) { MMA } else { TILED };
+        let tiles = batch * rows.div_ceil(SIDE) * columns.div_ceil(SIDE);
+        plan.launch(kernel(sums, 2 * SIDE * PITCH * dtype.size()), tiles * parts, fields.clone());
+        if parts > 1 {
+            plan.launch(
+                kernel("add_parts", 0),
+                elements.div_ceil(THREADS * ELEMENTS_A_THREAD),
+                fields,
+            );
+        }
     }
+}
+
+fn own_variant(name: &str, dtypes: &[DType], target: &Target<'_>) -> Variant {
+    let support = Support { repeatability: Repeatability::Promised, ..target.support(dtypes) };
+    Variant { operation: Operation::Matmul, name: name.into(), support }
+}
+
+/// The variant that sums on the matrix unit.
+pub(super) fn on_unit(target: &Target<'_>) -> Variant {
+    let dtypes = [DType::F16, DType::Bf16, DType::F32];
+    let mut variant = own_variant(MMA, &dtypes, target);
+    for dtype in dtypes.into_iter().filter(|&dtype| !has_unit(target.chip, dtype)) {
+        let chip = &target.chip.architecture;
+        let reason = format!("our kernel has no matrix instruction for {dtype} on {chip}");
+        variant.support.unavailable.insert(dtype, reason);
+    }
+    variant
 }
 
 impl Binding for Matmul {
     fn variants(&self, target: &Target<'_>) -> Vec<Variant> {
-        let own =
-            |dtypes| Support { repeatability: Repeatability::Promised, ..target.support(dtypes) };
-        let mut mma = own(&[DType::F16, DType::Bf16, DType::F32]);
-        for &dtype in mma.dtypes.iter().filter(|&&dtype| !has_unit(target.chip, dtype)) {
-            let reason = format!(
-                "our kernel has no matrix instruction for {dtype} on {}",
-                target.chip.architecture
-            );
-            mma.unavailable.insert(dtype, reason);
-        }
-        [(MMA, mma), (TILED, own(&[DType::F32, DType::F64])), (SPLIT_K, own(DType::FLOATS))]
-            .map(|(name, support)| Variant {
-                operation: Operation::Matmul,
-                name: name.into(),
-                support,
-            })
-            .into_iter()
-            .chain(vendor::variants(target))
-            .collect()
-    }
-
-    fn library(&self, variant: &str, chip: &Chip) -> Option<Library> {
-        Usage::named(variant, chip.vendor).map(|usage| usage.library)
+        let tiled = own_variant(TILED, &[DType::F32, DType::F64], target);
+        let own = [on_unit(target), tiled, own_variant(SPLIT_K, DType::FLOATS, target)];
+        own.into_iter().chain(vendor::variants(target)).collect()
     }
 
     fn plan(&mut self, call: &Call, variant: &str, plan: &mut Plan<'_>) -> Result<(), String> {
@@ -190,7 +203,7 @@ impl Binding for Matmul {
         let c = View::of(&layout, plan.padded_result(dtype, layout.clone(), cells));
         match usage {
             Some(usage) => plan.gemm(vendor_product([a, b, c], dtype, self.tf32, usage)?),
-            None => own_product([a, b, c], dtype, self.tf32, variant, plan),
+            None => self.own_product([a, b, c], dtype, variant, plan),
         }
         Ok(())
     }
@@ -210,7 +223,13 @@ mod tests {
 
     #[test]
     fn blas_is_told_where_each_element_of_a_declared_layout_lies() {
-        let target = Target { chip: &Chip::nvidia(90), pace: Pace::Simulated, blas: &|_| Ok(()) };
+        let target = Target {
+            chip: &Chip::nvidia(90),
+            pace: Pace::Simulated,
+            blas: &|_| Ok(()),
+            driver_compiles: false,
+            curand: false,
+        };
         let mut variants = Matmul::default().variants(&target);
         variants.retain(|variant| variant.name == "cublas");
         let (checks, mut flags) = (crate::ops::checks(&variants, Profile::Quick), Vec::new());

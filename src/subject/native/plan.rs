@@ -3,7 +3,7 @@
 use super::buffer::Buffer;
 use super::tf32::Tf32Switch;
 use crate::call::Call;
-use crate::device::{Chip, Gemm, Kernel};
+use crate::device::{Chip, Gemm, Kernel, Uniform};
 use crate::tensor::{Arrangement, DType, Layout};
 
 /// A place in one of a call's buffers. It gets an address once the batch is laid out.
@@ -94,12 +94,21 @@ pub(super) struct Plan<'a> {
     /// The operands come first, in their order.
     pub(super) buffers: Vec<Buffer<'a>>,
     pub(super) actions: Vec<Action>,
+    /// A draw from the vendor's generator. Those of a batch run in order.
+    pub(super) uniform: Option<Uniform<Pointer>>,
 }
 
 impl<'a> Plan<'a> {
     pub(super) fn new(setting: &'a Setting, call: &'a Call, module: usize) -> Self {
         let operands = call.operands().into_iter().map(|(_, tensor)| Buffer::Operand(tensor));
-        Self { setting, call, module, buffers: operands.collect(), actions: Vec::new() }
+        Self {
+            setting,
+            call,
+            module,
+            buffers: operands.collect(),
+            actions: Vec::new(),
+            uniform: None,
+        }
     }
 
     pub(super) fn chip(&self) -> &'a Chip {

@@ -1,11 +1,13 @@
-//! Binds kernels/rng.cu.
+//! Binds kernels/rng.cu, and cuRAND beside it.
 
 use super::binding::{Binding, Target};
 use super::plan::{Fields, Plan};
 use crate::call::rng::{Algorithm, Geometry, RngCall};
-use crate::call::{Call, Operation, Repeatability, Variant};
-use crate::device::Kernel;
+use crate::call::{Call, Operation, Repeatability, Tier, Variant};
+use crate::device::{Kernel, Uniform};
 use crate::tensor::DType;
+
+const CURAND: &str = "curand";
 
 /// The launch where a call names none.
 const THREADS: u32 = 128;
@@ -21,12 +23,15 @@ pub(super) fn binding() -> Box<dyn Binding> {
 struct Rng {
     seed: u64,
     draws: u64,
+    /// The seed that cuRAND gets with its next draw.
+    vendor_seed: Option<u64>,
 }
 
 impl Rng {
     fn restart(&mut self, seed: u64, plan: &Plan<'_>) {
         if !plan.planted("seeds-host-only") {
-            *self = Self { seed, draws: if plan.planted("no-rewind") { self.draws } else { 0 } };
+            (self.seed, self.draws) =
+                (seed, if plan.planted("no-rewind") { self.draws } else { 0 });
         }
     }
 
@@ -52,15 +57,25 @@ impl Binding for Rng {
         let mut support = target.support(&[DType::FLOATS, &[DType::I64]].concat());
         support.repeatability = Repeatability::Promised;
         support.algorithm = Some(Algorithm::Philox.name().into());
-        vec![Variant { operation: Operation::Rng, name: "philox".into(), support }]
+        let own = Variant { operation: Operation::Rng, name: "philox".into(), support };
+        let mut vendor = Variant { name: CURAND.into(), ..own.clone() };
+        vendor.support.dtypes = vec![DType::F32];
+        vendor.support.algorithm = Some(Algorithm::CurandPhilox.name().into());
+        vendor.support.tier = Tier::Further;
+        std::iter::once(own).chain(target.curand.then_some(vendor)).collect()
     }
 
-    fn plan(&mut self, call: &Call, _variant: &str, plan: &mut Plan<'_>) -> Result<(), String> {
+    fn plan(&mut self, call: &Call, variant: &str, plan: &mut Plan<'_>) -> Result<(), String> {
         let Call::Rng(call) = call else { return Err("the call is not on a generator".into()) };
-        if let RngCall::ManualSeed { seed } = *call {
-            self.restart(seed, plan);
-        } else if let Some(values) = call.draws() {
-            self.draw(call, values, plan);
+        match (call, call.draws(), variant) {
+            (&RngCall::ManualSeed { seed }, _, CURAND) => self.vendor_seed = Some(seed),
+            (&RngCall::ManualSeed { seed }, ..) => self.restart(seed, plan),
+            (_, Some((dtype, count)), CURAND) => {
+                let (first, restart) = (plan.result(dtype, &[count]), self.vendor_seed.take());
+                plan.uniform = Some(Uniform { first, count, restart });
+            }
+            (_, Some(values), _) => self.draw(call, values, plan),
+            (_, None, _) => {}
         }
         Ok(())
     }

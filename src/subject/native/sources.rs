@@ -1,6 +1,7 @@
 //! The text of the kernels: embedded or edited, with or without a planted fault.
 
-use super::{Fault, REGISTERED, registered};
+use super::{Fault, REGISTERED, Registration, registered};
+use crate::call::probe::Kind;
 use crate::call::{Operation, SubjectError};
 use crate::device::{Chip, Vendor};
 use crate::files::read_text;
@@ -22,14 +23,10 @@ const HEADERS: &[(&str, &str)] = headers![
     "device.h"
 ];
 
-fn kernel_file(operation: Operation) -> String {
-    format!("{}.cu", REGISTERED[registered(operation)].operation)
-}
-
 /// Each embedded source file's text, by its path in a folder that `--kernels` takes.
 pub fn embedded_files() -> BTreeMap<String, &'static str> {
     let headers = HEADERS.iter().map(|&(name, text)| (name.to_owned(), text));
-    let kernels = REGISTERED.iter().map(|entry| (kernel_file(entry.operation), entry.kernels));
+    let kernels = REGISTERED.iter().map(|entry| (entry.file(), entry.kernels));
     headers.chain(kernels).collect()
 }
 
@@ -60,15 +57,38 @@ impl Sources {
         chip: &Chip,
         simulated: bool,
     ) -> Result<String, SubjectError> {
+        self.joined(&REGISTERED[registered(operation)], chip, simulated)
+    }
+
+    /// The name and the whole source of every module for a GPU, the probes' among them.
+    pub fn modules(&self, chip: &Chip) -> Result<Vec<(String, String)>, SubjectError> {
+        REGISTERED
+            .iter()
+            .map(|entry| Ok((entry.file(), self.joined(entry, chip, false)?)))
+            .collect()
+    }
+
+    pub(super) fn joined(
+        &self,
+        entry: &Registration,
+        chip: &Chip,
+        simulated: bool,
+    ) -> Result<String, SubjectError> {
         let instructions = match chip.vendor {
             _ if simulated => "instructions/simulator.h",
             Vendor::Nvidia => "instructions/nvidia.h",
             Vendor::Amd => "instructions/amd.h",
         };
-        let kernels = kernel_file(operation);
-        let fault = self.fault.as_ref().filter(|fault| kernel_file(fault.operation) == kernels);
+        // A sweep runs its operation's own code.
+        let swept =
+            (entry.kind == Kind::Sweep).then(|| REGISTERED[registered(entry.operation)].file());
+        let kernels: Vec<_> = swept.into_iter().chain([entry.file()]).collect();
+        let fault = self.fault.as_ref().filter(|fault| kernels.contains(&fault.file));
         let mut source = chip.macros();
-        for name in ["types.h", instructions, "device.h", &kernels] {
+        for name in ["types.h", instructions, "device.h"]
+            .into_iter()
+            .chain(kernels.iter().map(String::as_str))
+        {
             let text = self.files[name].clone();
             let text = match fault {
                 Some(fault) => fault.planted_in(name, text).map_err(SubjectError::Usage)?,

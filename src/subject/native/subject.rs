@@ -4,12 +4,14 @@ use super::batch::{Arena, Executor};
 use super::binding::{Binding, Target};
 use super::plan::{Plan, Setting};
 use super::tf32::Tf32Switch;
-use super::{Fault, NAME, REGISTERED, Sources, registered};
+use super::vendor::Usage;
+use super::{Fault, NAME, PTX, REGISTERED, Sources, registered_for};
+use crate::call::probe::{Kind, Probe};
 use crate::call::{
-    Attachment, Call, Case, Description, Failure, Outcome, Output, Pace, Placement, Step, Subject,
-    SubjectError, Tier, Variant,
+    Attachment, Call, Case, Description, Failure, Operation, Outcome, Output, Pace, Placement,
+    Step, Subject, SubjectError, Tier, Variant,
 };
-use crate::device::{self, Device, DeviceError, DeviceOptions, Library, Module};
+use crate::device::{self, Device, DeviceError, DeviceOptions, Library, Module, Vendor};
 use crate::subject::SubjectOptions;
 use crate::tensor::DType;
 use rayon::prelude::*;
@@ -22,8 +24,9 @@ pub(super) struct Native {
     description: Description,
     setting: Setting,
     sources: Sources,
-    /// One for each registered operation, as `modules`.
+    /// One for each registration.
     bindings: Vec<Box<dyn Binding>>,
+    /// One for each registration, then one more for each as the driver compiles it.
     modules: Vec<Option<Box<dyn Module>>>,
     arena: Arena,
     /// The device's time on the last batch.
@@ -39,16 +42,23 @@ fn fatal(error: DeviceError) -> SubjectError {
     }
 }
 
-fn describe(
-    device: &dyn Device,
-    bindings: &[Box<dyn Binding>],
-    options: &SubjectOptions,
-) -> Description {
+/// The place among the modules of what runs a variant's calls.
+fn module_of(operation: Operation, kind: Kind, variant: &str) -> usize {
+    registered_for(operation, kind) + if variant.ends_with(PTX) { REGISTERED.len() } else { 0 }
+}
+
+fn describe(device: &dyn Device, options: &SubjectOptions) -> Description {
     let (chip, mut identity) = (device.chip(), device.identity());
     // An emulator that stands in for a GPU is as slow as the simulator.
     let emulated = std::env::var("ULPWISE_PACE").is_ok_and(|pace| pace == "simulated");
     let pace = if identity.simulated || emulated { Pace::Simulated } else { Pace::Batched };
-    let target = Target { chip, pace, blas: &|library| library.on(device).map(drop) };
+    let target = Target {
+        chip,
+        pace,
+        blas: &|library| library.on(device).map(drop),
+        driver_compiles: device.has_driver_compiler(),
+        curand: chip.vendor == Vendor::Nvidia && !identity.simulated,
+    };
     let edited = options.kernels.as_ref().map(|folder| folder.display().to_string());
     identity.facts.extend(edited.map(|folder| ("kernels.path".into(), folder)));
     identity.facts.extend(options.fault.clone().map(|name| ("kernels.fault".into(), name)));
@@ -61,7 +71,7 @@ fn describe(
         simulated: identity.simulated,
         facts: identity.facts,
         notices: identity.notices,
-        variants: bindings.iter().flat_map(|binding| binding.variants(&target)).collect(),
+        variants: super::variants(&target),
         policy: POLICY.into(),
         workers: 1,
     }
@@ -69,19 +79,27 @@ fn describe(
 
 impl Native {
     pub(super) fn open(options: &SubjectOptions) -> Result<Self, SubjectError> {
-        let fault = options.fault.as_deref().map(Fault::named).transpose()?;
-        let behaviour = fault.as_ref().and_then(|fault| fault.behaviour.clone());
-        let sources = Sources::new(options.kernels.as_deref(), fault)?;
         let device_options = DeviceOptions {
             seed: options.seed,
             python: Some(options.python.clone()),
             compiler: options.compiler.clone(),
             private_cache: options.private_cache.clone(),
         };
-        let device = device::open(&options.on, &device_options).map_err(fatal)?;
-        let bindings: Vec<_> = REGISTERED.iter().map(|entry| (entry.binding)()).collect();
+        Self::on(options, || device::open(&options.on, &device_options))
+    }
+
+    /// Opens the `device` only once the options are known to be in order.
+    pub(super) fn on(
+        options: &SubjectOptions,
+        device: impl FnOnce() -> Result<Box<dyn Device>, DeviceError>,
+    ) -> Result<Self, SubjectError> {
+        let fault = options.fault.as_deref().map(Fault::named).transpose()?;
+        let behaviour = fault.as_ref().and_then(|fault| fault.behaviour.clone());
+        let sources = Sources::new(options.kernels.as_deref(), fault)?;
+        let device = device().map_err(fatal)?;
+        let bindings = REGISTERED.iter().map(|entry| (entry.binding)()).collect();
         Ok(Self {
-            description: describe(device.as_ref(), &bindings, options),
+            description: describe(device.as_ref(), options),
             setting: Setting {
                 chip: device.chip().clone(),
                 tf32: Tf32Switch::default(),
@@ -89,7 +107,7 @@ impl Native {
             },
             sources,
             bindings,
-            modules: REGISTERED.iter().map(|_| None).collect(),
+            modules: (0..2 * REGISTERED.len()).map(|_| None).collect(),
             arena: Arena::default(),
             busy: Duration::ZERO,
             device,
@@ -108,9 +126,14 @@ impl Native {
             return Ok(());
         }
         let compile = |&module: &usize| {
-            let operation = REGISTERED[module].operation;
-            let source = sources.module(operation, device.chip(), description.simulated)?;
-            device.compile(&format!("{operation}.cu"), &source).map_err(fatal)
+            let entry = &REGISTERED[module % REGISTERED.len()];
+            let (name, source) =
+                (entry.file(), sources.joined(entry, device.chip(), description.simulated)?);
+            match module < REGISTERED.len() {
+                true => device.compile(&name, &source),
+                false => device.compile_in_driver(&name, &source),
+            }
+            .map_err(fatal)
         };
         let (compiled, started): (Result<Vec<_>, SubjectError>, Result<(), DeviceError>) =
             rayon::join(
@@ -135,25 +158,31 @@ impl Subject for Native {
     }
 
     fn prepare(&mut self, wanted: &[(&Variant, DType)]) -> Result<(), SubjectError> {
-        let variants =
-            || wanted.iter().map(|(variant, _)| (registered(variant.operation), variant));
-        let chip = &self.setting.chip;
-        let libraries: Vec<_> = variants()
-            .filter_map(|(at, variant)| self.bindings[at].library(&variant.name, chip))
-            .collect();
-        self.compile(variants().map(|(module, _)| module).collect(), &libraries)
+        let libraries = wanted
+            .iter()
+            .filter_map(|(variant, _)| Usage::named(&variant.name, self.setting.chip.vendor));
+        let libraries: Vec<_> = libraries.map(|usage| usage.library).collect();
+        let modules = wanted
+            .iter()
+            .map(|(variant, _)| module_of(variant.operation, variant.support.kind, &variant.name));
+        self.compile(modules.collect(), &libraries)
     }
 
     fn run(&mut self, steps: &[Step], placement: Placement) -> Result<Vec<Outcome>, SubjectError> {
-        let operations = steps.iter().filter_map(|step| step.call.operation());
-        self.compile(operations.map(registered).collect(), &[])?;
+        // A step that names no variant gets a usual one.
+        let module = |step: &Step| {
+            let variant = step.variant.as_deref().unwrap_or_default();
+            let works = !matches!(step.call, Call::Probe(Probe::Promise { .. }));
+            Some(module_of(step.call.operation().filter(|_| works)?, step.call.kind(), variant))
+        };
+        self.compile(steps.iter().filter_map(module).collect(), &[])?;
         // `None` stands for the outcome of the next plan.
         let (mut settled, mut plans) = (Vec::with_capacity(steps.len()), Vec::new());
         for step in steps {
             if let Call::AllowTf32 { enabled } = step.call {
                 self.setting.tf32.set(enabled);
             }
-            let Some(module) = step.call.operation().map(registered) else {
+            let Some(module) = module(step) else {
                 settled.push(Some(Outcome::Done(Output::default())));
                 continue;
             };
@@ -162,8 +191,10 @@ impl Subject for Native {
                 None => self.description.variant_for(step).map(|variant| &variant.name),
             };
             let mut plan = Plan::new(&self.setting, &step.call, module);
-            let binding = &mut self.bindings[module];
-            let planned = variant.and_then(|variant| binding.plan(&step.call, variant, &mut plan));
+            let binding = &mut self.bindings[module % REGISTERED.len()];
+            let planned = variant.and_then(|variant| {
+                binding.plan(&step.call, variant.trim_end_matches(PTX), &mut plan)
+            });
             settled.push(planned.map(|()| plans.push(plan)).err().map(Outcome::Declined));
         }
         let mut executor = Executor {
@@ -185,7 +216,9 @@ impl Subject for Native {
         let Self { description, setting, sources, .. } = self;
         // A reproducer would run the usual variant in place of any other.
         let mut variants = case.steps.iter().flat_map(|step| description.variant_for(step));
-        if variants.any(|variant| variant.support.tier != Tier::Usual) {
+        if variants.any(|variant| {
+            (variant.support.tier, variant.support.kind) != (Tier::Usual, Kind::Ordinary)
+        }) {
             return Vec::new();
         }
         Vec::from_iter(super::reproducer::attachment(description, setting, sources, case, failure))

@@ -1,7 +1,7 @@
 //! Merges the actions of many calls into few launches, and writes their descriptor table.
 
 use super::plan::{Action, Field, Fields, Plan, Pointer};
-use crate::device::{Gemm, Job, Kernel};
+use crate::device::{Gemm, Job, Kernel, Uniform};
 use std::collections::BTreeMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -20,6 +20,10 @@ pub(super) enum Command<'a> {
     Gemm {
         plan: usize,
         gemm: Gemm,
+    },
+    Uniform {
+        plan: usize,
+        draw: Uniform,
     },
 }
 
@@ -48,10 +52,18 @@ pub(super) fn write<'a>(
     base: u64,
 ) -> (Vec<u64>, Vec<Command<'a>>) {
     let (mut words, mut commands) = (Vec::with_capacity(size(plans) / 8), Vec::new());
+    let address = |plan: usize, at: Pointer| buffers[plan][at.buffer].wrapping_add_signed(at.bytes);
+    commands.extend(plans.iter().enumerate().filter_map(|(plan, own)| {
+        let Uniform { first, count, restart } = own.uniform?;
+        Some(Command::Uniform {
+            plan,
+            draw: Uniform { first: address(plan, first), count, restart },
+        })
+    }));
     for stage in 0..plans.iter().map(|plan| plan.actions.len()).max().unwrap_or(0) {
         let mut launches = BTreeMap::<_, Vec<_>>::new();
         for (number, plan) in plans.iter().enumerate() {
-            let address = |at: Pointer| buffers[number][at.buffer].wrapping_add_signed(at.bytes);
+            let address = |at| address(number, at);
             match plan.actions.get(stage) {
                 Some(Action::Launch { kernel, blocks, fields }) => {
                     let job = Job { blocks: *blocks, key: key(fields) };

@@ -1,7 +1,7 @@
 //! The ways in which matmul calls the vendor's libraries. Each is a variant.
 
 use super::binding::Target;
-use crate::call::{Operation, Tier, Variant};
+use crate::call::{Operation, Repeatability, Tier, Variant};
 use crate::device::{Choice, Gemm, Library, Vendor};
 use crate::tensor::{DType, LayoutKind};
 
@@ -69,6 +69,10 @@ impl Usage {
             (Library::Lt, "") => Tier::Further,
             _ => Tier::Setting,
         };
+        // cuBLAS documents the same bits on one GPU and one stream.
+        if (self.library, target.chip.vendor) == (Library::Plain, Vendor::Nvidia) {
+            support.repeatability = Repeatability::Promised;
+        }
         if let Err(reason) = (target.blas)(self.library) {
             support.unavailable = dtypes.iter().map(|&dtype| (dtype, reason.clone())).collect();
         }

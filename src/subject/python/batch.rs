@@ -69,6 +69,8 @@ fn signature(call: &Call) -> (&'static str, Value) {
         Call::Rng(RngCall::ManualSeed { seed }) => ("manual_seed", json!([seed])),
         Call::Rng(RngCall::Uniform { n, dtype, .. }) => ("uniform", json!([n, dtype])),
         Call::Rng(RngCall::Randint { n, high, .. }) => ("randint", json!([n, high])),
+        // No Python subject declares probes, so none has this function.
+        Call::Probe(_) => ("probe", json!([])),
     }
 }
 

@@ -1,0 +1,97 @@
+//! PTX that is made on one machine and compiled by the driver of another, which needs no toolkit.
+
+use super::nvrtc::Nvrtc;
+use super::search::Search;
+use crate::device::DeviceError;
+use crate::device::compiler::{Compiler, digest_file};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use xxhash_rust::xxh3::xxh3_64;
+
+const VARIABLE: &str = "ULPWISE_PTX";
+const MAX_BYTES: u64 = 64 << 20;
+
+/// The target for which NVRTC writes PTX in place of a cubin for `architecture`.
+pub(super) fn target(architecture: &str) -> String {
+    architecture.replace("sm_", "compute_")
+}
+
+/// It bears a digest of the source, so that PTX of other kernels is never taken for these.
+fn file_name(name: &str, source: &str, architecture: &str) -> String {
+    format!(
+        "{}-{architecture}-{:016x}.ptx",
+        name.trim_end_matches(".cu"),
+        xxh3_64(source.as_bytes())
+    )
+}
+
+/// The name and the content of the file that stands in for compiling `source`. It needs no GPU.
+pub fn export_ptx(
+    name: &str,
+    source: &str,
+    capability: u32,
+) -> Result<(String, Vec<u8>), DeviceError> {
+    let architecture = format!("sm_{capability}");
+    let nvrtc = Nvrtc::find(&Search::new(u32::MAX, None), capability)?;
+    let mut ptx = nvrtc.compile(name, source, &target(&architecture))?;
+    ptx.retain(|&byte| byte != 0);
+    Ok((file_name(name, source, &architecture), ptx))
+}
+
+/// A folder of such files.
+pub(super) struct Exported(PathBuf);
+
+impl Exported {
+    /// The one that the user has named, if any.
+    pub(super) fn chosen() -> Option<Self> {
+        std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(|path| Self(path.into()))
+    }
+}
+
+impl Compiler for Exported {
+    fn facts(&self) -> BTreeMap<String, String> {
+        BTreeMap::from([
+            ("compiler.version".into(), "the driver's, from exported PTX".into()),
+            ("compiler.path".into(), self.0.display().to_string()),
+        ])
+    }
+
+    fn fingerprint(&self) -> String {
+        let files = self.0.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let is_ptx = |file: &PathBuf| file.extension().is_some_and(|ending| ending == "ptx");
+        files.filter(is_ptx).fold(VARIABLE.into(), |all: String, file| all + &digest_file(&file))
+    }
+
+    fn compile(
+        &self,
+        name: &str,
+        source: &str,
+        architecture: &str,
+    ) -> Result<Vec<u8>, DeviceError> {
+        let path = Path::join(&self.0, file_name(name, source, architecture));
+        crate::files::read_bytes(&path, MAX_BYTES).map_err(|error| {
+            DeviceError::Environment(format!(
+                "cannot read {}: {error}\n\
+                 hint: fill the folder with `ulpwise ptx --arch {architecture}` of this release, or unset {VARIABLE}",
+                path.display()
+            ))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ptx_serves_only_its_own_source_and_architecture() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join(file_name("rng.cu", "old", "sm_90")), "ptx").unwrap();
+        let exported = Exported(folder.path().into());
+        assert_eq!(exported.compile("rng.cu", "old", "sm_90").unwrap(), b"ptx");
+        for (source, architecture) in [("new", "sm_90"), ("old", "sm_80")] {
+            let error = exported.compile("rng.cu", source, architecture).unwrap_err().to_string();
+            assert!(error.contains(&format!("ulpwise ptx --arch {architecture}")), "{error}");
+        }
+    }
+}

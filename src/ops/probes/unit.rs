@@ -1,0 +1,221 @@
+//! The matrix instruction alone: its parameters, and the known model that it follows.
+//!
+//! To follow no known model is legal. An output that the nearest model does not give is held to
+//! the bound of matmul.
+
+use super::parameters;
+use super::tiles::{self, Class};
+use crate::call::probe::Probe;
+use crate::call::{Call, Failure, Mode, Operation, Support};
+use crate::check::{Counts, Family, Notes, Profile, Seen, Verdict};
+use crate::float::{Format, mma::Unit};
+use crate::ops::shrink::{cuts, plainer_values, without};
+use crate::ops::{Candidate, Contract};
+use crate::policy::Allowed;
+use crate::policy::matmul::{Arithmetic, Terms, Tolerance};
+use crate::tensor::{DType, Tensor};
+
+/// The rows on which the models compete.
+const TRIAL_ROWS: usize = 32;
+
+pub(in crate::ops) const CONTRACT: Contract = Contract {
+    families: &[FAMILIES],
+    judge,
+    judge_sequence: None,
+    smaller,
+    remark: Some(|_, tally| tally.inconclusive_because.clone()),
+};
+
+/// Four such families of 96 cases of 512 by 512 make 10^8 outputs in each dtype.
+const MODEL: Family = Family {
+    name: "unit-model",
+    about: "Fresh outputs of the matrix instruction, compared bit for bit with the known models.",
+    operations: &[Operation::Matmul],
+    modes: &[Mode::F16, Mode::BF16, Mode::TF32],
+    profile: Profile::Full,
+    cases: Counts { batched: 96, per_call: 96, simulated: 4 },
+    needs: Family::NO_NEEDS,
+    generate: |draw| tiles::random(draw, Class::Ordinary),
+};
+
+const FAMILIES: &[Family] = &[
+    Family {
+        name: "unit-probes",
+        about: "Sums that measure the matrix unit: its block, its extra bits, its rounding and its subnormals.",
+        cases: Counts { batched: 1, per_call: 1, simulated: 1 },
+        generate: |draw| vec![parameters::call(draw.mode.dtype)],
+        ..MODEL
+    },
+    MODEL,
+    Family {
+        name: "unit-subnormals",
+        about: "As unit-model, with subnormal operands and sums.",
+        generate: |draw| tiles::random(draw, Class::Tiny),
+        ..MODEL
+    },
+    Family {
+        name: "unit-overflow",
+        about: "As unit-model, with sums on both sides of overflow.",
+        generate: |draw| tiles::random(draw, Class::Vast),
+        ..MODEL
+    },
+    Family {
+        name: "unit-nans",
+        about: "As unit-model, with infinities and NaNs.",
+        generate: |draw| tiles::random(draw, Class::Special),
+        ..MODEL
+    },
+];
+
+/// The bits of a call's operands and of its result.
+struct Sums {
+    dtype: DType,
+    arithmetic: Arithmetic,
+    /// Columns, and products in a sum.
+    n: usize,
+    k: usize,
+    a: Vec<u32>,
+    b: Vec<u32>,
+    c: Vec<u32>,
+    got: Vec<u32>,
+}
+
+impl Sums {
+    /// The first `rows` as `unit` computes them.
+    fn modelled(&self, unit: &Unit, rows: usize) -> Vec<u32> {
+        let mut sums = self.c[..rows * self.n].to_vec();
+        unit.multiply_add(
+            self.arithmetic.inputs,
+            [rows, self.n, self.k],
+            &self.a,
+            &self.b,
+            &mut sums,
+        );
+        sums
+    }
+
+    fn differences(&self, modelled: &[u32]) -> Vec<usize> {
+        (0..modelled.len()).filter(|&at| modelled[at] != self.got[at]).collect()
+    }
+
+    /// The known units that come nearest to the result, with their sums.
+    fn nearest(&self, rows: usize) -> Vec<(&'static Unit, Vec<u32>)> {
+        let mut units: Vec<_> = Unit::KNOWN.iter().map(|unit| (unit, Vec::new())).collect();
+        units.retain(|(unit, _)| unit.block_of(self.arithmetic.inputs).is_some());
+        for rows in [rows.min(TRIAL_ROWS), rows] {
+            units.iter_mut().for_each(|(unit, sums)| *sums = self.modelled(unit, rows));
+            let fewest = units.iter().map(|(_, sums)| self.differences(sums).len()).min();
+            units.retain(|(_, sums)| Some(self.differences(sums).len()) == fewest);
+        }
+        units
+    }
+
+    fn factors(&self, at: usize) -> impl Iterator<Item = [u32; 2]> {
+        (0..self.k)
+            .map(move |k| [self.a[at / self.n * self.k + k], self.b[k * self.n + at % self.n]])
+    }
+
+    /// The exact sum at `at`, if the output there is outside what matmul allows.
+    fn violation(&self, at: usize, allowed: Allowed) -> Option<f64> {
+        let Arithmetic { storage, inputs, .. } = self.arithmetic;
+        let tolerance = Tolerance::new(
+            Arithmetic { storage: Format::F32, inputs: Format::F32, ..self.arithmetic },
+            self.k + 1,
+            allowed,
+        );
+        let [start, got] = [self.c[at], self.got[at]].map(|bits| f64::from(f32::from_bits(bits)));
+        let aligned = |value: f64, format: Format| {
+            if value == 0.0 { 0.0 } else { value.abs().max(format.min_normal()) }
+        };
+        let (mut exact, mut magnitude, mut flushable) = (start, aligned(start, Format::F32), 0.0);
+        // The instruction reads only the bits of TF32.
+        let read = if inputs == storage { !0 } else { !0x1fff };
+        for factors in self.factors(at) {
+            let bits = factors.map(|bits| u64::from(bits & read));
+            let [a, b] = bits.map(|bits| storage.decode(bits));
+            exact += a * b;
+            magnitude += aligned(a, inputs) * aligned(b, inputs);
+            if tolerance.flushes && bits.iter().any(|&bits| storage.is_subnormal(bits)) {
+                flushable += (a * b).abs();
+            }
+        }
+        let terms = Terms { magnitude, nonzero: self.k + 1, quantum: 0.0 };
+        let right = match exact {
+            _ if exact.is_nan() => got.is_nan(),
+            // A finite product may overflow to the opposite infinity, or a flushed factor meet one.
+            _ if exact.is_infinite() => got == exact || got.is_nan(),
+            _ if tolerance.may_overflow(terms) => true,
+            _ => tolerance
+                .bound(terms, exact, flushable)
+                .is_none_or(|bound| (got - exact).abs() <= bound),
+        };
+        (!right).then_some(exact)
+    }
+
+    fn news(&self, unit: &Unit, at: usize, modelled: u32) -> String {
+        let products: Vec<_> = self.factors(at).map(|[a, b]| format!("{a:#x}*{b:#x}")).collect();
+        format!(
+            "no known model gives every output: in {}, {:#x} + {} is {:#x}, where the nearest ({}) has {modelled:#x}",
+            self.dtype,
+            self.c[at],
+            products.join(" + "),
+            self.got[at],
+            unit.name
+        )
+    }
+}
+
+fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
+    let (Call::Probe(Probe::MultiplyAdd { a, b, c }), Some(result)) =
+        (seen.call, &seen.output.result)
+    else {
+        return Verdict::Inconclusive("the call is no multiply_add".into());
+    };
+    let (dtype, rows, [k, n]) = (a.dtype(), a.shape()[0], [b.shape()[0], b.shape()[1]]);
+    let arithmetic = Arithmetic::new(dtype.format().unwrap_or(Format::F32), true);
+    let [a, b, c, got] = [a, b, c, result].map(|tensor| tensor.map_bits(|bits| bits as u32));
+    let sums = Sums { dtype, arithmetic, n, k, a, b, c, got };
+    let nearest = sums.nearest(rows);
+    let (unit, modelled) = &nearest[0];
+    let differences = sums.differences(modelled);
+    notes.metric("outputs", modelled.len() as f64, k);
+    notes.metric("mismatches", differences.len() as f64, k);
+    if n == 1 && *seen.call == parameters::call(dtype) {
+        parameters::note(&result.values(), notes);
+    }
+    let Some(&first) = differences.first() else {
+        // A case that several models explain says nothing about which it is.
+        if nearest.len() == 1 {
+            notes.behaviour("unit-model", unit.name);
+        }
+        return Verdict::Pass;
+    };
+    notes.behaviour("unit-model", "none");
+    match differences.iter().find_map(|&at| Some((at, sums.violation(at, seen.allowed)?))) {
+        None => Verdict::Inconclusive(sums.news(unit, first, modelled[first])),
+        Some((at, exact)) => {
+            Failure::new("outside-bound", "the sum must lie within the bound of matmul")
+                .at("result", &[at / n, at % n])
+                .values(format!("about {exact:e}"), DType::F32.show(sums.got[at].into()))
+                .into()
+        }
+    }
+}
+
+fn smaller<'a>(call: &'a Call, _: &'a Support) -> Vec<Candidate<'a, Call>> {
+    let Call::Probe(Probe::MultiplyAdd { a, b, c }) = call else { return Vec::new() };
+    let call = |a: Tensor, b: Tensor, c: Tensor| Call::Probe(Probe::MultiplyAdd { a, b, c });
+    let mut candidates: Vec<Candidate<'a, Call>> = Vec::new();
+    for cut in cuts(c.shape()[0]) {
+        candidates
+            .push(Box::new(move || call(without(a, 0, &cut), b.clone(), without(c, 0, &cut))));
+    }
+    for cut in cuts(c.shape()[1]) {
+        candidates
+            .push(Box::new(move || call(a.clone(), without(b, 1, &cut), without(c, 1, &cut))));
+    }
+    for build in plainer_values(a) {
+        candidates.push(Box::new(move || call(build(), b.clone(), c.clone())));
+    }
+    candidates
+}
