@@ -158,17 +158,31 @@ DEVICE void conclude(const Sweep& job, Block) {
     join_block((Findings*)job.result, own);
 }
 
-#define ADD_SWEEPS(name, Method, T)                                                         \
-    KERNEL(sweep_##name##_##T, SWEEPERS, Sweep, sweep<Addition<Method, GLOBAL, T>>)         \
-    KERNEL(sweep_##name##_shared_##T, SWEEPERS, Sweep, sweep<Addition<Method, SHARED, T>>)
+#define SWEEP(name, Method, space, T) \
+    KERNEL(sweep_##name##_##T, SWEEPERS, Sweep, sweep<Addition<Method, space, T>>)
+#define IN_HALVES(name, Method, space) SWEEP(name, Method, space, f16) SWEEP(name, Method, space, bf16)
+#define IN_BOTH_MEMORIES(name, Method) IN_HALVES(name, Method, GLOBAL) IN_HALVES(name##_shared, Method, SHARED)
 
-#define SWEEPS(T)                                                                           \
-    ADD_SWEEPS(native, Native, T) ADD_SWEEPS(packed, Packed, T)                             \
-    ADD_SWEEPS(cas, CompareAndSwap, T)                                                      \
-    KERNEL(sweep_convert_##T, SWEEPERS, Sweep, sweep<Conversion<T, false>>)
+IN_BOTH_MEMORIES(native, Native)
+IN_BOTH_MEMORIES(packed, Packed)
+IN_BOTH_MEMORIES(cas, CompareAndSwap)
+#if AMD
+IN_BOTH_MEMORIES(packed_cas, Padded<Swap>)
+#endif
+#if HAS_FLAT_PACKED_ADD_F16
+IN_HALVES(packed_flat, Padded<Flat>, GLOBAL)
+#endif
+#if HAS_VENDOR_ADD_F16
+SWEEP(vendor, Unpadded<Vendor>, GLOBAL, f16)
+SWEEP(packed_vendor, Padded<Vendor>, GLOBAL, f16)
+#endif
+#if HAS_VENDOR_ADD_BF16
+SWEEP(vendor, Unpadded<Vendor>, GLOBAL, bf16)
+SWEEP(packed_vendor, Padded<Vendor>, GLOBAL, bf16)
+#endif
 
-SWEEPS(f16)
-SWEEPS(bf16)
+KERNEL(sweep_convert_f16, SWEEPERS, Sweep, sweep<Conversion<f16, false>>)
+KERNEL(sweep_convert_bf16, SWEEPERS, Sweep, sweep<Conversion<bf16, false>>)
 KERNEL(sweep_convert_f32, SWEEPERS, Sweep, sweep<Conversion<tf32, false>>)
 KERNEL(sweep_convert_away_f32, SWEEPERS, Sweep, sweep<Conversion<tf32, true>>)
 KERNEL(conclude_sweep, SWEEPERS, Sweep, conclude)

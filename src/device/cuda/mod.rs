@@ -86,6 +86,9 @@ impl Cuda {
             Some(folder) => Toolchain::choose(options, "cu", || Ok(folder)),
             None => Toolchain::choose(options, "cu", nvrtc),
         }?;
+        // Exported PTX was made without the vendor's headers.
+        let nvrtc = toolchain.library().filter(|_| Exported::chosen().is_none());
+        let chip = Chip::nvidia(gpu.capability).with_vendor_atomics(nvrtc.as_deref());
         let context = Context::retain(gpu.device).map_err(unusable)?;
         let cublas = match Cublas::find(&search, &context) {
             Err(why) if cublas::WANTED.chosen().is_some() => {
@@ -95,7 +98,7 @@ impl Cuda {
         };
         Ok(Self {
             ordinal,
-            chip: Chip::nvidia(gpu.capability),
+            chip,
             gpu,
             toolchain,
             reads_ptx,

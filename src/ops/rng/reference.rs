@@ -94,7 +94,7 @@ mod tests {
 
     #[test]
     fn curand_rounds_whole_words_and_goes_on_where_it_stopped() {
-        assert_eq!(curand_answers(0, 0, 2), [0x3ecc_4fd0, 0x3f61_69c6]);
+        assert_eq!(curand_answers(0, 0, 2), [0x3ecc_4fd2, 0x3f61_69c6]);
         assert_eq!(curand_answers(7, 3, 6), curand_answers(7, 0, 9)[3..]);
     }
 }

@@ -106,7 +106,9 @@ fn the_host_sees_a_wrong_reference() {
 #[case(Unit::CDNA3, ["8", "1", "nearest-even", "kept"])]
 #[case(Unit { name: "none", block: 8, ..Unit::VOLTA }, ["8", "0", "toward-zero", "kept"])]
 fn probes_recover_the_unit_that_the_simulator_plays(#[case] unit: Unit, #[case] due: [&str; 4]) {
-    let mut subject = open(Chip { unit: Some(unit), ..Chip::nvidia(90) }, None);
+    let mut chip = Chip::nvidia(90);
+    chip.unit = Some(unit);
+    let mut subject = open(chip, None);
     let mut checks = ops::checks(&subject.description().variants, Profile::Full);
     checks.retain(|check| check.family.name.starts_with("unit-"));
     for (dtype, block) in [

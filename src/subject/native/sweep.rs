@@ -7,8 +7,6 @@ use crate::call::{Call, Operation, Support, Variant};
 use crate::device::Kernel;
 use crate::tensor::DType;
 
-/// The variants of atomics that the kernel sweeps, in both memories.
-const METHODS: [&str; 3] = ["native", "packed", "cas"];
 const CONVERT: &str = "convert";
 
 /// As in the kernel.
@@ -26,7 +24,6 @@ struct Sweeper;
 impl Binding for Sweeper {
     fn variants(&self, target: &Target<'_>) -> Vec<Variant> {
         let mut variants = super::atomics::binding().variants(target);
-        variants.retain(|variant| METHODS.contains(&variant.name.trim_end_matches("-shared")));
         let support = target.support(&[DType::F16, DType::Bf16, DType::F32]);
         variants.push(Variant { operation: Operation::Matmul, name: CONVERT.into(), support });
         let sweeping = |variant: Variant| Variant {
