@@ -39,6 +39,9 @@ fn on_the_host_it_exits_with_1_until_the_fault_is_mended(
     for header in ["cuda_runtime.h", "hip/hip_runtime.h"] {
         desk.write(header, include_str!("runtime.h"));
     }
+    for header in ["cuda_bf16.h", "cuda_fp16.h"] {
+        desk.write(header, "");
+    }
     for vendor in ["nvidia", "amd"] {
         desk.write(&format!("edited/instructions/{vendor}.h"), include_str!("instructions.h"));
     }

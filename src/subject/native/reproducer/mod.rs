@@ -26,7 +26,8 @@ struct Dialect {
 const CUDA: Dialect = Dialect {
     suffix: ".cu",
     compiler: "nvcc -std=c++17 -arch=",
-    runtime: "#include <cuda_runtime.h>\n#define GPU(name) cuda##name\n",
+    runtime: "#include <cuda_runtime.h>\n#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n\
+              #define GPU(name) cuda##name\n",
 };
 
 const HIP: Dialect = Dialect {
