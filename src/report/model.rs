@@ -178,7 +178,14 @@ pub(super) fn show_calls(case: &Case) -> Vec<String> {
     const MOST_CALLS: usize = 12;
     let hidden = case.steps.len().saturating_sub(MOST_CALLS);
     let note = (hidden > 0).then(|| format!("({hidden} earlier calls)"));
-    note.into_iter().chain(case.steps[hidden..].iter().map(|step| step.call.to_string())).collect()
+    let calls = case.steps.iter().enumerate().skip(hidden).map(|(number, step)| {
+        if case.steps.len() > 1 {
+            format!("{number}: {}", step.call)
+        } else {
+            step.call.to_string()
+        }
+    });
+    note.into_iter().chain(calls).collect()
 }
 
 /// `text`, with all but `kept` bytes at each end cut out.
@@ -241,7 +248,7 @@ impl CheckRecord {
             rate: finding.and_then(|finding| finding.rate),
             case_file: None,
             unshrunk_case_file: None,
-            unshrunk_map: None,
+            unshrunk_map: finding.and_then(|finding| finding.unshrunk_map.clone()),
             attachments: Vec::new(),
             replay: None,
             failed_on: Vec::new(),
@@ -314,7 +321,10 @@ impl Report {
                 values.0.iter().for_each(|(value, sizes)| merged.add(value, *sizes));
             }
         }
-        let traits = traits.into_iter().map(|(name, values)| (name, values.summary())).collect();
+        let seen = traits.into_iter().map(|(name, values)| (name, values.summary()));
+        // A fact that is named like a trait is one, of the device.
+        let declared = environment.facts.clone().into_iter().filter(|(name, _)| name.contains('/'));
+        let traits = declared.chain(seen).collect();
         Self {
             format: Self::FORMAT,
             complete: stopped.is_none(),

@@ -3,8 +3,10 @@
 use super::findings::{Table, Tone, Verdict, plural};
 use super::{CheckRecord, Report};
 use crate::call::{Failure, Mode, Operation};
+use crate::policy::Departure;
 use crate::runner::Status;
 use std::collections::{BTreeMap, BTreeSet};
+use wildmatch::WildMatch;
 
 pub(super) fn verdict(report: &Report) -> Verdict {
     let (passed, skipped) = (report.count(Status::Pass), report.count(Status::Skip));
@@ -85,7 +87,7 @@ pub(super) fn cell(checks: &[&CheckRecord]) -> (String, Tone) {
 
 /// What shows a failure, as labelled texts, some of which may be empty.
 pub(super) fn evidence(failure: &Failure, calls: &[String]) -> Vec<(&'static str, String)> {
-    let step = (calls.len() > 1).then(|| format!("call {}", failure.step.saturating_add(1)));
+    let step = (calls.len() > 1).then(|| format!("step {}", failure.step));
     let place = step.into_iter().chain((!failure.place.is_empty()).then(|| failure.place.clone()));
     let wrong = failure.map.as_ref().and_then(|map| {
         let all = map.shape.iter().copied().fold(1, usize::saturating_mul);
@@ -125,6 +127,22 @@ pub(super) fn caveats(report: &Report) -> BTreeMap<(&str, &str), Vec<&CheckRecor
         reasons.entry((label, check.headline())).or_default().push(check);
     }
     reasons
+}
+
+/// The departures of the policy that bear on a check that ran.
+pub(super) fn departures(report: &Report) -> impl Iterator<Item = &Departure> {
+    let bears_on = |Departure { operations, dtypes, variants, .. }: &Departure,
+                    check: &CheckRecord| {
+        let [operation, _, mode, variant] = check.id_parts();
+        let dtype = Mode::ALL.iter().find(|each| each.name() == mode).map(|mode| mode.dtype);
+        (operations.is_empty() || operations.iter().any(|each| each.name() == operation))
+            && (dtypes.is_empty() || dtype.is_none_or(|dtype| dtypes.contains(&dtype)))
+            && (variants.is_empty()
+                || variants.iter().any(|glob| WildMatch::new(glob).matches(variant)))
+    };
+    report.environment.policy.iter().filter(move |departure| {
+        report.checks.iter().any(|check| check.status != Status::Skip && bears_on(departure, check))
+    })
 }
 
 /// The known failures, and the entries of the baseline that are no longer needed.

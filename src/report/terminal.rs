@@ -124,7 +124,7 @@ fn caveats(report: &Report) -> String {
         let count = plural(checks.len(), "check");
         format!("{} ({count}): {}\n", style(label).yellow(), printable(reason))
     });
-    let departures = report.environment.policy.iter().map(|departure| {
+    let departures = overview::departures(report).map(|departure| {
         let (behaviour, reason) = (departure.behaviour, printable(&departure.reason));
         format!("{} {behaviour}: {reason}\n", style("allowed").yellow())
     });

@@ -113,6 +113,22 @@ fn shards(#[case] change: Change, #[case] named: &str, #[case] code: i32, #[case
 }
 
 #[test]
+fn a_merge_keeps_the_devices_traits_and_tells_only_departures_that_apply() {
+    let shelf = Shelf::new();
+    for number in 1..=3 {
+        let mut report = shard(number);
+        report.environment.facts.insert("atomics/fine-grained/f32/native".into(), "adds".into());
+        report.environment.policy = crate::made::from(serde_json::json!([
+            { "behaviour": "narrow-split-k", "reason": "a", "dtypes": ["f32"], "variants": ["cub*"] },
+            { "behaviour": "short-seeds", "reason": "b", "operations": ["rng"] },
+        ]));
+        shelf.put(&number.to_string(), &report);
+    }
+    shelf.expect("ulpwise merge 1 2 3 --out all", 0, &["narrow-split-k", "!short-seeds"]);
+    assert_eq!(shelf.report("all").traits["atomics/fine-grained/f32/native"], "adds");
+}
+
+#[test]
 fn a_merge_does_not_overwrite_a_shard() {
     let shelf = Shelf::new();
     shelf.put("1", &shard(1)).put("2", &shard(2)).put("3", &shard(3));

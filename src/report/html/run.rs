@@ -134,7 +134,7 @@ fn limits(report: &Report) -> [Table; 2] {
         };
         [label.into(), reason.into(), which]
     });
-    let policy = report.environment.policy.iter();
+    let policy = overview::departures(report);
     let allowed = policy.map(|departure| [describe(departure), departure.reason.clone()]);
     [
         Table::new("Skips and remarks", Tone::Notable, ["kind", "reason", "checks"], caveats),
