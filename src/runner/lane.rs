@@ -258,7 +258,7 @@ fn recent(mut history: History) -> History {
 
 fn unprepared(loss: &Loss) -> RunError {
     RunError::Environment(format!(
-        "the subject failed before its first call: {}",
+        "the worker was lost outside any call of the subject: {}",
         loss.failure.message
     ))
 }

@@ -1,6 +1,7 @@
 //! The command line, as a user drives it.
 
 mod exit_codes;
+mod generators;
 mod own_tensors;
 mod planted;
 mod recordings;

@@ -117,7 +117,9 @@ impl Frame {
     }
 
     fn matrix(&self, draw: &mut Draw<'_>, kind: Kind, norm: f64) -> Matrix {
-        if self.order <= MOST_GENERAL_ORDER || kind.scales {
+        if self.order == 0 {
+            Matrix::zero(0)
+        } else if self.order <= MOST_GENERAL_ORDER || kind.scales {
             kind.build(&mut draw.rng, self.order, norm)
         } else {
             kind.scattered(&mut draw.rng, self.order, 4, norm)
