@@ -14,7 +14,7 @@ use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 /// The planted fault that lets the TF32 switch reach matrix_exp.
 const UNGUARDED: &str = "expm-tf32-inside";
 /// An order, with the figures on record for TF32: the largest error of matmul on an H200, and the
-/// published relative error of matrix_exp.
+/// published relative error of matrix_exp (pytorch/pytorch#44240).
 const ON_RECORD: [(usize, [f64; 2]); 4] =
     [(64, [0.0085, 0.0063]), (256, [0.020, 0.010]), (1024, [0.052, 0.048]), (4096, [0.10, 0.34])];
 const SIMULATED_ORDER: usize = 64;
@@ -72,10 +72,9 @@ fn largest_error(got: &[f64], exact: &[f64]) -> f64 {
         .unwrap_or(0.0)
 }
 
-/// In the Frobenius norm.
+/// The largest error as a share of the largest entry, which is how the published figures count.
 fn relative_error(got: &[f64], exact: &[f64]) -> f64 {
-    let error: f64 = got.iter().zip(exact).map(|(got, exact)| (got - exact).powi(2)).sum();
-    (error / exact.iter().map(|value| value * value).sum::<f64>()).sqrt()
+    largest_error(got, exact) / exact.iter().fold(0.0, |largest, value| value.abs().max(largest))
 }
 
 pub(super) fn main(Arguments { on, seed }: &Arguments) -> Result<Exit, Error> {

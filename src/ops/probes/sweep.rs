@@ -10,9 +10,13 @@ use crate::float::{Format, Rounding};
 use crate::ops::{Candidate, Contract};
 use crate::policy::Behaviour;
 use crate::tensor::DType;
+use std::ops::Range;
 
 /// The 2^32 operands are shared among this many cases.
 const PARTS: usize = 16;
+
+/// The NaNs of each sign whose payload lies only in the bits that TF32 drops.
+const LOW_NANS: [Range<u64>; 2] = [0x7f80_0001..0x7f80_2000, 0xff80_0001..0xff80_2000];
 
 pub(in crate::ops) const CONTRACT: Contract =
     Contract { families: &[FAMILIES], judge, judge_sequence: None, smaller, remark: None };
@@ -48,10 +52,25 @@ const FAMILIES: &[Family] = &[
     },
 ];
 
+/// One part of the operands. Under TF32 the low NaNs get a call of their own, as a class apart.
 fn part(draw: &Draw<'_>, swept: Swept) -> Vec<Call> {
-    let count = (1 << 32) / PARTS as u64;
-    let first = (draw.index % PARTS) as u64 * count;
-    vec![Call::Probe(Probe::Sweep(Sweep { swept, dtype: draw.mode.dtype, first, count }))]
+    let (dtype, length) = (draw.mode.dtype, (1 << 32) / PARTS as u64);
+    let start = (draw.index % PARTS) as u64 * length;
+    let apart = LOW_NANS
+        .into_iter()
+        .filter(|nans| dtype == DType::F32 && (start..start + length).contains(&nans.start));
+    let ends: Vec<_> = [start]
+        .into_iter()
+        .chain(apart.flat_map(|nans| [nans.start, nans.end]))
+        .chain([start + length])
+        .collect();
+    let sweep = |&[first, end]: &[u64; 2]| Sweep { swept, dtype, first, count: end - first };
+    ends.array_windows().map(|ends| Call::Probe(Probe::Sweep(sweep(ends)))).collect()
+}
+
+fn only_low_nans(&Sweep { dtype, first, count, .. }: &Sweep) -> bool {
+    dtype == DType::F32
+        && LOW_NANS.iter().any(|nans| nans.start <= first && first + count <= nans.end)
 }
 
 /// Of the results. Those of TF32 are its 19 bits.
@@ -103,7 +122,7 @@ fn meets_subnormal(sweep: &Sweep, operand: u64) -> bool {
         }
 }
 
-fn judge(seen: &Seen<'_>, _: &mut Notes) -> Verdict {
+fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     let (Call::Probe(Probe::Sweep(sweep)), Some(result)) = (seen.call, &seen.output.result) else {
         return Verdict::Inconclusive("the call is no sweep".into());
     };
@@ -121,10 +140,17 @@ fn judge(seen: &Seen<'_>, _: &mut Notes) -> Verdict {
             Failure::new("sweep-incomplete", "a sweep must try each of its operands once");
         return failure.values(sweep.count.to_string(), tried.to_string()).into();
     }
+    let first = first & u64::from(u32::MAX);
+    // PTX's `cvt.rna` drops the low bits of a NaN, as the matrix instruction itself does.
+    let chopped = sweep.swept == Swept::ConvertAway && wrong == tried && got == first >> 13;
+    if only_low_nans(sweep) && (wrong == 0 || chopped) {
+        let name = if sweep.swept == Swept::ConvertAway { "low-nans-away" } else { "low-nans" };
+        notes.behaviour(name, if chopped { "become-infinite" } else { "kept" });
+        return Verdict::Pass;
+    }
     if wrong == 0 {
         return Verdict::Pass;
     }
-    let first = first & u64::from(u32::MAX);
     if seen.allowed.has(Behaviour::FlushesSubnormals) && meets_subnormal(sweep, first) {
         return Verdict::Inconclusive("a sweep cannot see past subnormals that are flushed".into());
     }
@@ -146,4 +172,59 @@ fn smaller<'a>(call: &'a Call, _: &'a Support) -> Vec<Candidate<'a, Call>> {
         Sweep { first: first + half, count: sweep.count - half, ..sweep },
     ];
     halves.map(|half| Box::new(move || Call::Probe(Probe::Sweep(half))) as _).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::call::probe::Kind;
+    use crate::call::{Case, Variant};
+    use crate::ops::{checks, testing};
+    use crate::policy::Policy;
+    use crate::tensor::Tensor;
+    use rstest::rstest;
+
+    #[rstest]
+    fn the_cases_of_a_check_cover_each_operand_once(
+        #[values(Operation::Atomics, Operation::Matmul)] operation: Operation,
+    ) {
+        let support = Support { kind: Kind::Sweep, ..Support::default() };
+        let checks = checks(&[Variant { operation, name: "any".into(), support }], Profile::Full);
+        assert!(!checks.is_empty());
+        for check in checks {
+            let steps =
+                (0..check.count(Profile::Full)).flat_map(|index| check.case(0, index).steps);
+            let end = steps.fold(0, |end, step| match step.call {
+                Call::Probe(Probe::Sweep(sweep)) if sweep.first == end => end + sweep.count,
+                Call::AllowTf32 { .. } => end,
+                other => panic!("{other} does not start at {end}"),
+            });
+            assert_eq!(end, 1 << 32);
+        }
+    }
+
+    #[rstest]
+    #[case(Swept::ConvertAway, 0x7f80_0001, [2, 2, 0x3fc00], None)]
+    #[case(Swept::Convert, 0x7f80_0001, [2, 2, 0x3fc00], Some("misrounded"))]
+    #[case(Swept::ConvertAway, 0x7f80_0001, [2, 2, 0], Some("misrounded"))]
+    #[case(Swept::ConvertAway, 0x7f80_2000, [2, 2, 0x3fc00], Some("misrounded"))]
+    #[case(Swept::Convert, 0x3f80_0000, [1, 0, 0], Some("sweep-incomplete"))]
+    #[case(Swept::Convert, 0x3f80_0000, [2, 1, 0x1fc00], Some("sweep-reference"))]
+    fn the_host_judges_what_the_device_reports(
+        #[case] swept: Swept,
+        #[case] first: u64,
+        #[case] report: [u64; 3],
+        #[case] rule: Option<&str>,
+    ) {
+        let (sweep, [tried, wrong, got]) =
+            (Sweep { swept, dtype: DType::F32, first, count: 2 }, report);
+        let samples = (0..Sweep::SAMPLES).map(|number| due(&sweep, sweep.sample(number)));
+        let bits: Vec<_> = [tried, wrong, first, got].into_iter().chain(samples).collect();
+        let answer = |call: &Call, _| {
+            testing::returning(call, Some(Tensor::from_bits(DType::I64, &[bits.len()], &bits)))
+        };
+        let case = Case::new([Call::Probe(Probe::Sweep(sweep))]);
+        let verdict = testing::judged(&case, &Policy::default(), answer).verdict;
+        assert_eq!(verdict.failure().map(|failure| failure.rule.as_str()), rule);
+    }
 }

@@ -14,9 +14,11 @@ use crate::ops::{Candidate, Contract};
 use crate::policy::Allowed;
 use crate::policy::matmul::{Arithmetic, Terms, Tolerance};
 use crate::tensor::{DType, Tensor};
+use rayon::prelude::*;
 
 /// The rows on which the models compete.
 const TRIAL_ROWS: usize = 32;
+const ROWS_A_TASK: usize = 8;
 
 pub(in crate::ops) const CONTRACT: Contract = Contract {
     families: &[FAMILIES],
@@ -84,13 +86,11 @@ impl Sums {
     /// The first `rows` as `unit` computes them.
     fn modelled(&self, unit: &Unit, rows: usize) -> Vec<u32> {
         let mut sums = self.c[..rows * self.n].to_vec();
-        unit.multiply_add(
-            self.arithmetic.inputs,
-            [rows, self.n, self.k],
-            &self.a,
-            &self.b,
-            &mut sums,
-        );
+        sums.par_chunks_mut(ROWS_A_TASK * self.n.max(1)).enumerate().for_each(|(task, sums)| {
+            let (shape, a) =
+                ([sums.len() / self.n, self.n, self.k], &self.a[task * ROWS_A_TASK * self.k..]);
+            unit.multiply_add(self.arithmetic.inputs, shape, a, &self.b, sums);
+        });
         sums
     }
 

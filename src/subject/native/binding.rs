@@ -13,7 +13,7 @@ pub(super) struct Target<'a> {
     pub(super) blas: &'a dyn Fn(Library) -> Result<(), String>,
     /// Whether kernels can also be compiled by the driver.
     pub(super) driver_compiles: bool,
-    /// Whether [`Plan::uniform`] reaches cuRAND, if that is installed.
+    /// Whether a plan's draw reaches cuRAND, if that is installed.
     pub(super) curand: bool,
 }
 
