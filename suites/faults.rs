@@ -48,7 +48,7 @@ fn catch(fault: &Fault) -> Result<Completion, Failed> {
     let mut failed = None;
     let outcome = session.run(
         &checks,
-        Schedule { fail_fast: true, ..Default::default() },
+        Schedule { fail_fast: true, profile: fault.profile, ..Default::default() },
         |event| match event {
             Event::Finished(result) if result.status.is_failure() => failed = Some(result),
             _ => {}

@@ -15,8 +15,6 @@ const FUNCTIONS: &str = "cuInit cuDriverGetVersion cuGetErrorName cuGetErrorStri
     cuDeviceGetPCIBusId cuDeviceTotalMem_v2 cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 \
     cuCtxSetCurrent cuCtxSynchronize cuMemAlloc_v2 cuMemFree_v2 cuMemcpyHtoD_v2 cuMemcpyDtoH_v2 \
     cuModuleLoadData cuModuleGetFunction cuModuleUnload cuLaunchKernel";
-/// With its cache on, the driver could load what an earlier driver compiled.
-const CACHE_OFF: &str = "CUDA_CACHE_DISABLE";
 const OLDEST_RELEASE: u32 = 12;
 const INSTALL: &str = "hint: install NVIDIA's driver, 525 or newer; start a container with its GPUs \
     (`docker run --gpus all`)";
@@ -62,11 +60,6 @@ impl Driver {
             // SAFETY: the pointer is never used.
             unsafe { library.function::<*const ()>(name) }.map_err(too_old)?;
         }
-        if std::env::var_os(CACHE_OFF).is_none() {
-            // SAFETY: Rust's readers of the environment take a lock, and no vendor's library, which
-            // would not, has been started yet.
-            unsafe { std::env::set_var(CACHE_OFF, "1") };
-        }
         result::init().map_err(refused)?;
         let mut version = 0;
         // SAFETY: the call writes one integer.
@@ -97,7 +90,6 @@ impl Driver {
             ("driver.cuda".into(), cuda),
             ("driver.path".into(), self.file.display().to_string()),
         ]);
-        facts.extend(std::env::var(CACHE_OFF).map(|value| (format!("env.{CACHE_OFF}"), value)));
         facts.extend(version.map(|version| ("driver.version".into(), version.into())));
         facts
     }

@@ -51,6 +51,8 @@ struct Cuda {
     toolchain: Toolchain,
     /// Whether NVRTC is the compiler, and the driver is new enough to read its PTX.
     reads_ptx: bool,
+    /// Whether exported PTX stands in for the compiler.
+    exported: bool,
     cublas: Result<Cublas, String>,
     /// Looked for on first use, since the quick profile has none.
     curand: Mutex<Option<Result<Curand, String>>>,
@@ -82,12 +84,14 @@ impl Cuda {
             Nvrtc::find(&search, gpu.capability)
                 .inspect(|nvrtc| reads_ptx = nvrtc.version() <= driver.version)
         };
-        let toolchain = match Exported::chosen() {
+        let folder = Exported::chosen().filter(|_| options.compiler.is_none());
+        let exported = folder.is_some();
+        let toolchain = match folder {
             Some(folder) => Toolchain::choose(options, "cu", || Ok(folder)),
             None => Toolchain::choose(options, "cu", nvrtc),
         }?;
         // Exported PTX was made without the vendor's headers.
-        let nvrtc = toolchain.library().filter(|_| Exported::chosen().is_none());
+        let nvrtc = toolchain.library().filter(|_| !exported);
         let chip = Chip::nvidia(gpu.capability).with_vendor_atomics(nvrtc.as_deref());
         let context = Context::retain(gpu.device).map_err(unusable)?;
         let cublas = match Cublas::find(&search, &context) {
@@ -102,6 +106,7 @@ impl Cuda {
             gpu,
             toolchain,
             reads_ptx,
+            exported,
             cublas,
             curand: Mutex::new(None),
             search,
@@ -130,6 +135,7 @@ impl Device for Cuda {
 
     fn compile(&self, name: &str, source: &str) -> Result<Box<dyn Module>, DeviceError> {
         let image = self.toolchain.build(name, source, &self.chip.architecture)?;
+        let image = if self.exported { ptx::unseen(image) } else { image };
         Ok(Box::new(LoadedModule::new(&self.context, name, image)?))
     }
 
@@ -139,7 +145,7 @@ impl Device for Cuda {
 
     fn compile_in_driver(&self, name: &str, source: &str) -> Result<Box<dyn Module>, DeviceError> {
         let ptx = self.toolchain.build(name, source, &ptx::target(&self.chip.architecture))?;
-        Ok(Box::new(LoadedModule::new(&self.context, name, ptx)?))
+        Ok(Box::new(LoadedModule::new(&self.context, name, ptx::unseen(ptx))?))
     }
 
     fn uniform(&self, draw: Uniform) -> Result<(), DeviceError> {

@@ -5,7 +5,8 @@ use super::search::Search;
 use crate::device::DeviceError;
 use crate::device::compiler::{Compiler, digest_file};
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::{SystemTime, UNIX_EPOCH};
 use xxhash_rust::xxh3::xxh3_64;
 
 const VARIABLE: &str = "ULPWISE_PTX";
@@ -14,6 +15,15 @@ const MAX_BYTES: u64 = 64 << 20;
 /// The target for which NVRTC writes PTX in place of a cubin for `architecture`.
 pub(super) fn target(architecture: &str) -> String {
     architecture.replace("sm_", "compute_")
+}
+
+/// `ptx` as a program that the driver has never seen, so that its cache cannot answer. Turning the
+/// cache off would reach the vendor's libraries too.
+pub(super) fn unseen(mut ptx: Vec<u8>) -> Vec<u8> {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+    ptx.retain(|&byte| byte != 0);
+    ptx.extend(format!("\n.global .u32 ulpwise_{}_{now};\n", std::process::id()).bytes());
+    ptx
 }
 
 /// It bears a digest of the source, so that PTX of other kernels is never taken for these.
@@ -68,7 +78,7 @@ impl Compiler for Exported {
         source: &str,
         architecture: &str,
     ) -> Result<Vec<u8>, DeviceError> {
-        let path = Path::join(&self.0, file_name(name, source, architecture));
+        let path = self.0.join(file_name(name, source, architecture));
         crate::files::read_bytes(&path, MAX_BYTES).map_err(|error| {
             DeviceError::Environment(format!(
                 "cannot read {}: {error}\n\
@@ -82,6 +92,12 @@ impl Compiler for Exported {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_load_is_of_another_program() {
+        let [first, second] = [(); 2].map(|()| unseen(b"text\0".to_vec()));
+        assert!(first != second && first.starts_with(b"text\n.global"));
+    }
 
     #[test]
     fn ptx_serves_only_its_own_source_and_architecture() {

@@ -14,7 +14,7 @@ pub(in crate::ops) const CONTRACT: Contract =
     Contract { families: &[&[FAMILY]], judge, judge_sequence: None, smaller, remark: None };
 
 const FAMILY: Family = Family {
-    name: "huge",
+    name: "giant",
     about: "More than 2^31 elements, with tied extremes near the end: an offset or index of 32 bits.",
     operations: &[Operation::Argmax, Operation::Argmin],
     modes: &[Mode::F16, Mode::F32],

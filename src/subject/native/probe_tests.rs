@@ -1,8 +1,8 @@
 //! Sweeps, matrix-unit probes and filled matrices on the simulator.
 
 use super::subject::Native;
-use crate::call::probe::{Huge, Probe, Sweep, Swept};
-use crate::call::{Call, Case, Extreme, Placement, Step, Subject};
+use crate::call::probe::{Huge, Kind, Probe, Sweep, Swept};
+use crate::call::{Call, Case, Extreme, Placement, Step, Subject, Support, Tier};
 use crate::check::{Judgement, Profile, Tally, Verdict};
 use crate::device::{Chip, Device};
 use crate::float::mma::Unit;
@@ -150,4 +150,38 @@ fn a_filled_matrix_is_the_same_on_the_device_and_on_the_host(
         }
         assert!(ops::judge(&unpatched, &outcomes, &Policy::default()).verdict.failure().is_some());
     }
+}
+
+#[test]
+fn variants_that_share_a_name_share_no_check() {
+    let mut ids = std::collections::BTreeSet::new();
+    for check in ops::checks(&super::catalogue(), Profile::Exhaustive) {
+        assert!(ids.insert(check.id()), "{} stands twice", check.id());
+    }
+}
+
+#[test]
+fn only_usual_variants_and_ordinary_calls_are_in_the_quick_profile() {
+    for check in ops::checks(&super::catalogue(), Profile::Quick) {
+        let Support { tier, kind, .. } = check.variant.support;
+        assert_eq!((tier, kind), (Tier::Usual, Kind::Ordinary), "{}", check.id());
+    }
+}
+
+#[cfg(feature = "cuda")]
+#[rstest]
+#[case("sweep.cu", "atomics-one-pair", 90)]
+#[case("sweep.cu", "matmul-one-conversion", 80)]
+#[case("sweep.cu", "atomics-integer-miscompile", 75)]
+#[case("unit.cu", "matmul-unit-short-accumulator", 90)]
+#[ignore = "needs NVRTC"]
+fn probes_and_their_faults_compile(
+    #[case] file: &str,
+    #[case] fault: &str,
+    #[case] capability: u32,
+) {
+    let sources = super::Sources::new(None, super::Fault::named(fault).ok()).unwrap();
+    let modules = sources.modules(&Chip::nvidia(capability)).unwrap();
+    let (name, source) = modules.iter().find(|(name, _)| name == file).unwrap();
+    crate::device::compile_with_nvrtc(name, source, capability).unwrap();
 }
