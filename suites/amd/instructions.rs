@@ -6,13 +6,9 @@ use rstest::rstest;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
-use ulpwise::call::Operation;
 use ulpwise::device::Chip;
 use ulpwise::subject::native::Sources;
 use wildmatch::WildMatch;
-
-const OPERATIONS: [Operation; 5] =
-    [Operation::Argmax, Operation::Atomics, Operation::Matmul, Operation::Expm, Operation::Rng];
 
 /// A glob over kernels, and one over instructions that each of those holds, or lacks after a `!`.
 type Rules = &'static [(&'static str, &'static str)];
@@ -33,6 +29,7 @@ const CDNA: Rules = &[
     ("atomics:native_shared_f64", "ds_add_rtn_f64"),
     ("atomics:native_*", "!*cmps*"),
     ("atomics:packed_f16", "global_atomic_pk_add_f16"),
+    ("sweep:sweep_packed_f16", "global_atomic_pk_add_f16"),
     ("atomics:vendor_unsafe_f32", "*_atomic_add_f32"),
     ("atomics:vendor_unsafe_f64", "*_atomic_add_f64"),
     ("matmul:mma_f16", "v_mfma_f32_16x16x16*f16"),
@@ -62,11 +59,14 @@ const NVIDIA: Rules = &[
     ("argmax:reduce_*", "SHFL.IDX"),
     ("atomics:cas_*", "ATOM*.CAS*"),
     ("atomics:cas_*", "!ATOM*.ADD*"),
+    ("atomics:cas_*", "!RED*.ADD*"),
     ("atomics:native_f32", "ATOM*.ADD.F32*"),
     ("atomics:native_f64", "ATOM*.ADD.F64*"),
     ("atomics:native_shared_f*", "ATOMS*"),
     ("atomics:native_f16", "ATOM*"),
     ("atomics:packed_f16", "ATOM*.ADD.F16x2*"),
+    // It has no use for the old value, so it gets the form that returns none.
+    ("sweep:sweep_packed_f16", "RED*.ADD.F16x2*"),
     ("atomics:vendor_f32", "ATOM*.ADD.F32*"),
     ("atomics:vendor_f16", "ATOM*"),
     ("atomics:packed_vendor_f16", "ATOM*.ADD.F16x2*"),
@@ -86,7 +86,7 @@ const SM_90: Rules = &[
     ("atomics:packed_vendor_bf16", "ATOM*.ADD.BF16x2*"),
 ];
 
-/// The text of each kernel, by `operation:name`. `heading` knows the line that starts one.
+/// The text of each kernel, by `module:name`. `heading` knows the line that starts one.
 fn disassemble(
     chip: &Chip,
     compile: impl Fn(&str, &str) -> Vec<u8>,
@@ -94,21 +94,22 @@ fn disassemble(
     heading: impl Fn(&str) -> Option<&str>,
 ) -> BTreeMap<String, String> {
     let (sources, mut kernels) = (Sources::new(None, None).unwrap(), BTreeMap::new());
-    for operation in OPERATIONS {
-        let source = sources.module(operation, chip, false).unwrap();
+    for (module, source) in sources.modules(chip).unwrap() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, compile(&format!("{operation}.cu"), &source)).unwrap();
+        std::fs::write(&file, compile(&module, &source)).unwrap();
         let mut kernel = None;
         for line in ends(&mut disassembler(file.path()), 0, &[]).lines() {
             match (heading(line), &kernel) {
-                (Some(name), _) => kernel = Some(format!("{operation}:{name}")),
+                (Some(name), _) => {
+                    kernel = Some(format!("{}:{name}", module.trim_end_matches(".cu")))
+                }
                 (None, Some(name)) => {
                     *kernels.entry(name.clone()).or_default() += &*format!(" {line}")
                 }
                 (None, None) => {}
             }
         }
-        assert!(kernel.is_some(), "{operation} has no kernel");
+        assert!(kernel.is_some(), "{module} has no kernel");
     }
     kernels
 }

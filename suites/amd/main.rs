@@ -7,6 +7,7 @@ mod double;
 mod headers;
 mod instructions;
 mod runtime;
+mod simulated;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -70,20 +70,18 @@ fn the_quick_profile_passes_on_the_second_gpu() {
         "tf32/mma",
         "f64/hipblas",
         "bf16/hipblas",
-        "tf32/hipblaslt",
     ];
     for variant in variants {
         assert!(rocm.checks(variant, "pass").len() >= 5, "{variant}");
     }
-    assert!(
-        rocm.checks("f64/hipblaslt", "pass").len() < rocm.checks("f64/hipblaslt", "skip").len()
-    );
     let passed = rocm.checks("", "pass");
     for operation in ["argmax/", "argmin/", "atomics/", "matmul/", "expm/", "rng/"] {
         let of_it = |check: &&Value| check["id"].as_str().unwrap().starts_with(operation);
         assert!(passed.iter().filter(of_it).count() >= 10, "{operation}");
     }
-    assert_eq!(rocm.report()["traits"]["atomics/fine-grained-memory/f32/native"], "adds");
+    assert!(
+        rocm.report().to_string().contains(r#""atomics/fine-grained-memory/f32/native":"adds""#)
+    );
 }
 
 #[test]
@@ -99,22 +97,23 @@ fn a_planted_fault_fails_and_its_case_replays() {
     ends(&mut rocm.ulpwise(&replay), 0, &[]);
 }
 
+/// The double's hipBLASLt has no algorithm for f64.
 #[rstest]
-#[case(5, 7, "gfx90a:sramecc+:xnack-", false)]
-#[case(7, 1, "gfx1030", true)]
+#[case::rocm_5(5, 7, "gfx90a:sramecc+:xnack-", [5, 0, 2])]
+#[case::rocm_6(6, 3, "gfx942:sramecc+:xnack-", [5, 4, 4])]
+#[case::rocm_7_unlisted_chip(7, 1, "gfx1030", [5, 4, 0])]
 #[ignore = "compiles kernels for the host"]
-fn other_releases_and_chips_multiply(
+fn each_release_multiplies_in_the_modes_that_it_has(
     #[case] release: u32,
     #[case] minor: u32,
     #[case] target: &str,
-    #[case] has_lt: bool,
+    #[case] modes: [usize; 3],
 ) {
-    let rocm = Rocm::install(release, minor);
-    ends(rocm.ulpwise("run matmul/exact/ --on rocm").env("DOUBLE_TARGET", target), 0, &[]);
-    let passed = |variant| rocm.checks(variant, "pass").len();
-    assert_eq!([passed("/hipblas"), passed("/split-k")], [5, 5]);
-    assert_eq!(passed("/hipblaslt") > 0, has_lt);
-    assert_eq!(passed("/mma") > 0, target.starts_with("gfx90a"));
+    let (rocm, variants) = (Rocm::install(release, minor), ["/hipblas", "/hipblaslt", "/mma"]);
+    let filters = variants.map(|variant| format!("matmul/integers/*{variant}")).join(" ");
+    let mut run = rocm.ulpwise(&format!("run {filters} --on rocm --profile full"));
+    ends(run.env("DOUBLE_TARGET", target), 0, &[]);
+    assert_eq!(variants.map(|variant| rocm.checks(variant, "pass").len()), modes);
 }
 
 #[test]

@@ -91,9 +91,12 @@ static std::string read_all(FILE* file) {
 
 // What hiprtc declares by itself, and the one instruction that the simulator has no need of.
 static const char BUILT_IN[] = R"(
-template <class T> T atomicAdd(T* cell, T value) { return native_add<GLOBAL>(cell, value); }
-template <class T> T unsafeAtomicAdd(T* cell, T value) { return native_add<GLOBAL>(cell, value); }
-template <class T> T flat_add(T* cell, T value) { return native_add<GLOBAL>(cell, value); }
+template <class T> T atomicAdd(T* cell, T value) {
+    T old = *cell;
+    return *cell = simulator::sum(GLOBAL, old, value), old;
+}
+template <class T> T unsafeAtomicAdd(T* cell, T value) { return atomicAdd(cell, value); }
+template <class T> T flat_add(T* cell, T value) { return atomicAdd(cell, value); }
 )";
 
 // The source, with the simulator's primitives in the place of AMD's instructions.
