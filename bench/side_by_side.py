@@ -27,7 +27,6 @@ CHECKS = {
     "matmul": ("matmul/everyday/tf32/", "mma"),
     "expm": ("expm/everyday/f32/", "batched"),
 }
-LARGE_CHECK = "matmul/order-4096/tf32/"
 PHASES = ("generate", "copy", "device", "judge")
 
 
@@ -110,16 +109,6 @@ def torch_subject(options: argparse.Namespace) -> None:
     table(*rates)
 
 
-def large(options: argparse.Namespace) -> None:
-    theirs = warmed(partial(usual_way.large_product, 4096, options.peer_on), options.repeats)
-    runs = soaks(options, LARGE_CHECK + "cublas", "--profile", "full")
-    ours = [1 / run.rate for run in runs]
-    table(
-        ["Seconds a check", "Plain loop", "ulpwise", "Times"],
-        ["4096³ in TF32", spread(theirs, ".3f"), spread(ours, ".3f"), ratio(theirs, ours)],
-    )
-
-
 def scaling(options: argparse.Namespace) -> None:
     check = "".join(CHECKS["matmul"])
     runs = [run(options, check, "--for", str(options.seconds * times)) for times in (1, 10)]
@@ -130,7 +119,7 @@ def scaling(options: argparse.Namespace) -> None:
     table(["matmul cases", "Seconds", "Peak memory, MB"], *rows)
 
 
-PARTS = {"native": native, "torch": torch_subject, "large": large, "scaling": scaling}
+PARTS = {"native": native, "torch": torch_subject, "scaling": scaling}
 
 
 def main() -> None:

@@ -87,11 +87,3 @@ def under_hypothesis(operation: str, device: str, examples: int) -> float:
     start = time.perf_counter()
     test()
     return cases / (time.perf_counter() - start)
-
-
-def large_product(order: int, device: str) -> float:
-    """Seconds for one TF32 product and its check."""
-    allow_tf32("matmul")
-    start = time.perf_counter()
-    product(order, order, device)
-    return time.perf_counter() - start

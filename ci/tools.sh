@@ -2,10 +2,17 @@
 # shellcheck shell=bash
 tools=${ULPWISE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/ulpwise-ci}
 python=$tools/python/bin/python
-nvrtc=$tools/nvrtc-13/nvidia/cu13/lib/libnvrtc.so.13
+nvcc=$tools/nvcc-13/nvidia/cu13/bin/nvcc
 
 install_tools() {
+    local pip=("$python" -m pip install --quiet --disable-pip-version-check)
     [ -x "$python" ] || python3 -m venv "$tools/python"
-    "$python" -m pip install --quiet --disable-pip-version-check -r ci/python-requirements.txt
-    [ -e "$nvrtc" ] || "$python" -m pip install --quiet --target "$tools/nvrtc-13" 'nvidia-cuda-nvrtc==13.0.*'
+    "${pip[@]}" -r ci/python-requirements.txt
+    [ -x "$nvcc" ] || "${pip[@]}" --target "$tools/nvcc-13" nvidia-{cuda-{nvcc,runtime,crt,cccl},nvvm}'==13.0.*'
+    if ! command -v "${CHROMIUM:-chromium}" >/dev/null; then
+        local root=()
+        [ "$(id -u)" = 0 ] || root=(sudo)
+        "${root[@]}" apt-get update -qq
+        "${root[@]}" apt-get install -qq --yes --no-install-recommends chromium fonts-liberation
+    fi
 }

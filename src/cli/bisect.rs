@@ -123,6 +123,7 @@ impl Arguments {
             selection: Selection(run.filters),
             partition: run.partition,
             schedule: Schedule {
+                most_cases: run.cases.map(NonZeroUsize::get),
                 profile: run.profile,
                 jobs: run.jobs.map(NonZeroUsize::get),
                 duration: run.duration,

@@ -18,6 +18,8 @@ pub struct Schedule {
     pub profile: Profile,
     /// Workers side by side; `None` leaves it to the subject.
     pub jobs: Option<usize>,
+    /// The most cases that a check gets in one round.
+    pub most_cases: Option<usize>,
     /// Stop at the first check that fails.
     pub fail_fast: bool,
     /// After every check has run once, keep drawing fresh cases until this much time has passed.
@@ -116,6 +118,7 @@ impl Shift<'_> {
         on_failure: &dyn Fn(),
     ) -> Result<CheckResult, RunError> {
         let count = check.count(self.schedule.profile);
+        let count = self.schedule.most_cases.map_or(count, |most| most.min(count));
         let (tally, elapsed) =
             earlier.map(|result| (result.tally.clone(), result.elapsed)).unwrap_or_default();
         let result = lane.run(check, round * count..(round + 1) * count, tally, on_failure)?;

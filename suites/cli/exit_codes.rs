@@ -5,8 +5,9 @@ use rstest::rstest;
 
 #[rstest]
 #[case("run argmax/ties/f32 --on sim32", 0, "PASS")]
+#[case("run argmax/ties/f32 --on sim32 --separate", 0, "PASS")]
 #[case("run argmx/ties --on sim32", 4, "nearest ids are argmax/ties/")]
-#[case("run '*/cublas' --on sim32", 4, "NOTHING JUDGED")]
+#[case("run matmul/integers/f32/cublas --on sim32", 4, "NOTHING JUDGED")]
 #[case("run argmx --on sim32 --git-exit-codes", 125, "no check matches")]
 #[case("run --on cuda:99", 3, "hint:")]
 #[case("run --on gpu", 2, "a device is auto")]
@@ -82,5 +83,6 @@ fn a_time_budget_draws_more_cases() {
         (check["cases"].as_u64().unwrap(), check["seconds"].as_f64().unwrap())
     };
     let (once, seconds) = cases("");
+    assert_eq!(cases("--cases 3").0, 3);
     assert!(cases(&format!("--for {}", 1.0 + 4.0 * seconds)).0 > once);
 }

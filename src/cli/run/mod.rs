@@ -42,6 +42,9 @@ pub(super) struct Arguments {
     /// Run only the M-th of N shares of the checks
     #[arg(long, value_name = "hash:M/N")]
     pub partition: Option<Partition>,
+    /// Give each check at most its first N cases, as under a slow memory checker
+    #[arg(long, value_name = "N")]
+    pub cases: Option<NonZeroUsize>,
     /// Stop at the first check that fails
     #[arg(long)]
     pub fail_fast: bool,

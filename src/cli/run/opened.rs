@@ -67,6 +67,7 @@ impl<'a> Opened<'a> {
         let schedule = Schedule {
             profile,
             jobs: jobs.map(NonZeroUsize::get),
+            most_cases: self.arguments.cases.map(NonZeroUsize::get),
             fail_fast: fail_fast && self.environment.baseline.is_none(),
             duration,
         };
