@@ -1,7 +1,7 @@
 //! Bit-exact models of matrix units with an f32 accumulator.
 //!
 //! The parameters are from Khattak and Mikaitis (north-numerical-computing/MATLAB-tensor-core)
-//! and microsoft/MMA-Sim. No recording confirms the AMD units.
+//! and microsoft/MMA-Sim. No recording confirms the AMD units, or any unit's `floor`.
 
 use super::{Format, Rounding, power_of_two};
 
@@ -35,6 +35,8 @@ pub struct Unit {
     pub tf32_block: Option<usize>,
     /// How they are added.
     pub adder: Adder,
+    /// The lowest exponent that a truncating adder aligns on. It shows only where `c` is zero.
+    pub floor: i16,
 }
 
 const LARGEST_BLOCK: usize = 16;
@@ -116,8 +118,9 @@ impl Products<'_> {
         std::array::from_fn(|column| sums[column] / scale[column])
     }
 
-    fn add_truncating(&self, c: &Terms<COLUMNS>, bits: i32) -> [u32; COLUMNS] {
-        let sums = self.cut_sums(c.values, self.largest_exponents(c.exponents), bits);
+    fn add_truncating(&self, c: &Terms<COLUMNS>, bits: i32, floor: i16) -> [u32; COLUMNS] {
+        let top = self.largest_exponents(c.exponents.map(|exponent| exponent.max(floor)));
+        let sums = self.cut_sums(c.values, top, bits);
         sums.map(|sum| f32_bits(sum, Rounding::TowardZero))
     }
 
@@ -160,11 +163,15 @@ impl Unit {
     /// NVIDIA V100.
     pub const VOLTA: Self = Self::new("V100", 4, None, Adder::Truncating { extra_bits: 0 });
     /// NVIDIA A100 and Ada.
-    pub const AMPERE: Self =
-        Self::new("A100, Ada", 8, Some(4), Adder::Truncating { extra_bits: 1 });
+    pub const AMPERE: Self = Self {
+        floor: -132,
+        ..Self::new("A100, Ada", 8, Some(4), Adder::Truncating { extra_bits: 1 })
+    };
     /// NVIDIA H100, H200 and B200.
-    pub const HOPPER: Self =
-        Self::new("H100, H200, B200", 16, Some(8), Adder::Truncating { extra_bits: 2 });
+    pub const HOPPER: Self = Self {
+        floor: -133,
+        ..Self::new("H100, H200, B200", 16, Some(8), Adder::Truncating { extra_bits: 2 })
+    };
     /// AMD MI250.
     pub const CDNA2: Self = Self::new("MI250", 4, None, Adder::Pairwise);
     /// AMD MI300X.
@@ -178,7 +185,7 @@ impl Unit {
         tf32_block: Option<usize>,
         adder: Adder,
     ) -> Self {
-        Self { name, block, tf32_block, adder }
+        Self { name, block, tf32_block, adder, floor: NO_EXPONENT }
     }
 
     /// How many products of `input` are added at once; `None` if the unit does not take it.
@@ -227,7 +234,9 @@ impl Unit {
     fn add(&self, products: &Products<'_>, c: &Terms<COLUMNS>, input: Format) -> [u32; COLUMNS] {
         let kept = |extra_bits| Format::F32.fraction_bits as i32 + extra_bits;
         match self.adder {
-            Adder::Truncating { extra_bits } => products.add_truncating(c, kept(extra_bits)),
+            Adder::Truncating { extra_bits } => {
+                products.add_truncating(c, kept(extra_bits), self.floor)
+            }
             Adder::TwoStage { extra_bits } => products.add_in_two_stages(c, kept(extra_bits)),
             Adder::Pairwise => products.add_pairwise(c, input),
         }
@@ -305,5 +314,20 @@ mod tests {
     ) {
         assert_eq!(dot(unit, &[0.75], &[f32::EPSILON.into()], 1.0), rounded);
         assert_eq!(f64::from(dot(unit, &[power_of_two(-130)], &[1.0], 0.0)), tiny);
+    }
+
+    /// 2^-149 less a term that the floor keeps or cuts.
+    #[rstest]
+    #[case(Unit::HOPPER, -158, 0)]
+    #[case(Unit::HOPPER, -159, 1)]
+    #[case(Unit::AMPERE, -156, 0)]
+    #[case(Unit::AMPERE, -157, 1)]
+    fn tiny_products_are_aligned_on_the_floor(
+        #[case] unit: Unit,
+        #[case] exponent: i32,
+        #[case] bits: u32,
+    ) {
+        let a = [power_of_two(-49), -power_of_two(exponent + 100)];
+        assert_eq!(dot(unit, &a, &[power_of_two(-100); 2], 0.0).to_bits(), bits);
     }
 }
