@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable
 
 DECLARATIONS = {"SUPPORTS", "VARIANTS"}
+IMPORTS = (ast.Import, ast.ImportFrom)
 
 
 def bound_by(statement: ast.AST) -> set[str]:
@@ -48,4 +49,9 @@ def inline(source: str, wanted: Iterable[str]) -> str:
         needed = needed.union(*(candidates[number][1] for number in more))
     # Each statement comes with the blank lines, comments and decorators above it.
     lines, ends = source.splitlines(keepends=True), [each.end_lineno for each in statements]
-    return "".join("".join(lines[ends[at - 1] : ends[at]]) for at in sorted(kept)).strip()
+    text = ""
+    for at in sorted(kept):
+        starts_paragraph = at - 1 not in kept and not isinstance(statements[at], IMPORTS)
+        own = "".join(lines[ends[at - 1] : ends[at]])
+        text += "\n" * (starts_paragraph and not own.startswith("\n")) + own
+    return text.strip()

@@ -14,11 +14,10 @@ const OUT_OF_MEMORY: &str =
 #[case::exit("sys.exit(0)", "crash", "exited with status 0")]
 #[case::abrupt_exit("os._exit(7)", "crash", "exited with status 7")]
 #[case::killed_for_memory("os.kill(os.getpid(), 9)", "crash", "out of memory")]
-#[case::leaves_a_child("os.abort() if os.fork() else time.sleep(600)", "crash", "SIGABRT")]
 #[case::hang("time.sleep(600)", "timeout", "no answer")]
 #[case::out_of_memory(OUT_OF_MEMORY, "fail", "MemoryError")]
 #[case::raises("raise ValueError('odd \\udc80 words')", "fail", "ValueError: odd")]
-#[case::interrupts_itself("raise KeyboardInterrupt", "fail", "subject.py\", line 4")]
+#[case::raises_no_exception("raise BaseException", "fail", "subject.py\", line 4")]
 #[case::nothing("return None", "fail", "no-result")]
 #[case::shape("return np.argmax(x, axis).reshape(-1, 1, 1, 1)", "fail", "wrong-shape")]
 #[case::dtype("return np.argmax(x, axis) * 1.0", "fail", "wrong-dtype")]
@@ -38,6 +37,14 @@ fn a_mishap_costs_one_check(#[case] statement: &str, #[case] status: &str, #[cas
     bench.reproduce("argmax/empty/f32").ends(1, &[]);
     bench.write_subject(crate::SOUND);
     bench.reproduce("argmax/empty/f32").ends(0, &[]);
+}
+
+#[test]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_forked_child_does_not_turn_a_crash_into_a_hang() {
+    let bench = Bench::with_statement("os.abort() if os.fork() else time.sleep(600)");
+    bench.run("argmax/empty/f32").ends(1, &["SIGABRT"]);
+    assert_eq!(bench.check("argmax")["status"], "crash");
 }
 
 #[test]

@@ -10,7 +10,7 @@ const SOUND: &str = include_str!("../../adapters/subjects/numpy_subject.py");
 #[case::later_tie(
     "argmax/ties/bf16",
     "later-tie",
-    "def argmax(x, axis): return sound(x) if axis is None else x.shape[axis] - 1 - sound(np.flip(x, axis), axis)"
+    "def argmax(x, axis): return sound(x, axis) if axis is None else x.shape[axis] - 1 - sound(np.flip(x, axis), axis)"
 )]
 #[case::memory_order(
     "argmax/unique/i64",
