@@ -31,7 +31,7 @@ fn a_known_fault_is_found_and_its_script_stands_alone(
 
 #[rstest]
 #[case("argmax/subnormals/f32")]
-#[case("expm/huge-norm/f32")]
+#[case("expm/huge-stiff/f32")]
 #[ignore = "needs Python with ci/python-requirements.txt"]
 fn a_documented_departure_fails_only_under_an_empty_policy(#[case] check: &str) {
     let bench = Bench::new("");
