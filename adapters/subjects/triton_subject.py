@@ -272,8 +272,8 @@ SUPPORTS: dict[str, Any] = {
     "rng": {"dtypes": ["f32"]},
 }
 if not ON_GPU:
-    # The interpreter computes with NumPy, which has no bf16.
-    SUPPORTS.update(dtypes=["f16", "f32", "f64", "i32", "i64"], simulated=True)
+    # The interpreter computes with NumPy, which has no bf16, and takes milliseconds a block.
+    SUPPORTS.update(dtypes=["f16", "f32", "f64", "i32", "i64"], simulated=True, max_size=40)
     if Version(triton.__version__) < "3.7.0" and Version(np.__version__) >= "2.4.0":
         raise RuntimeError(
             "this Triton's interpreter cannot loop under NumPy 2.4: install numpy<2.4"
