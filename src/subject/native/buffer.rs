@@ -72,3 +72,24 @@ fn blank(dtype: DType, layout: &Layout, cells: usize) -> Tensor {
     (next..cells).for_each(guard);
     Tensor::new(dtype, layout.clone(), buffer).expect("a valid call's result is within the limits")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tensor::Arrangement;
+    use rstest::rstest;
+
+    #[rstest]
+    fn exactly_the_elements_of_a_result_are_unwritten(
+        #[values(&[3, 5][..], &[2, 3, 1], &[1, 4], &[2, 0, 3], &[3, 0])] shape: &[usize],
+        #[values(0, 3)] gap: usize,
+    ) {
+        let mut recipe = Arrangement { offset: 1, ..Arrangement::row_major(shape.len()) };
+        recipe.gaps[shape.len() - 2] = gap;
+        let (layout, cells) = recipe.lay_out(shape);
+        let blank = blank(DType::F16, &layout, cells);
+        assert!(blank.bits().iter().all(|&bits| bits == 0x7e2a));
+        let unwritten = (0..cells).filter(|&cell| blank.cell_bits(cell) == 0x7e2a);
+        assert_eq!(unwritten.count(), blank.elements());
+    }
+}

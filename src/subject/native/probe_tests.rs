@@ -57,6 +57,17 @@ fn slices_of_each_sweep_pass() {
     }
 }
 
+#[test]
+fn a_slice_passes_on_an_amd_chip_too() {
+    let chip = Chip::simulated().into_iter().find(|chip| chip.architecture == "gfx942").unwrap();
+    let (mut subject, mut cases) = (open(chip, None), sweeps(0x3c01_8f00, 600));
+    cases.retain(|case| subject.description().variant_for(&case.steps[0]).is_ok());
+    assert!(cases.len() >= 10);
+    for case in cases {
+        assert_eq!(judged(&mut subject, &case).verdict, Verdict::Pass, "{}", case.steps[0].call);
+    }
+}
+
 #[rstest]
 #[case("atomics-one-pair", 0x3a71_3a15, 12)]
 #[case("matmul-one-conversion", 0x4049_f0db, 4)]
