@@ -85,5 +85,7 @@ impl Usage {
 /// skipped once.
 pub(super) fn variants(target: &Target<'_>) -> impl Iterator<Item = Variant> {
     let offered = |usage: &&Usage| usage.suffix.is_empty() || (target.blas)(usage.library).is_ok();
-    USAGES.iter().filter(offered).map(|usage| usage.variant(target))
+    // AMD's libraries have no switch for narrow reduction.
+    let exists = |usage: &&Usage| !usage.narrow_reduction || target.chip.vendor == Vendor::Nvidia;
+    USAGES.iter().filter(exists).filter(offered).map(|usage| usage.variant(target))
 }
