@@ -2,9 +2,9 @@
 
 use super::api::{self, Opaque};
 use super::context::{Context, pointer};
-use super::search::{beside, version_in_name};
+use super::search::{beside, has_kernels, version_in_name};
 use crate::device::library::Loaded;
-use crate::device::{Blas, DeviceError, Gemm, Matrix};
+use crate::device::{Blas, Chip, DeviceError, Gemm, Matrix};
 use crate::tensor::DType;
 use std::ffi::{c_int, c_void};
 use std::path::PathBuf;
@@ -163,7 +163,8 @@ pub(super) struct Hipblas {
 }
 
 impl Hipblas {
-    pub(super) fn find(context: &Arc<Context>) -> Result<Self, String> {
+    pub(super) fn find(context: &Arc<Context>, chip: &Chip) -> Result<Self, String> {
+        has_kernels(&context.runtime.file, "rocblas", &chip.architecture)?;
         let (functions, session) = Session::find(context, "hipblas", |library| {
             let found @ api::Blas { hipblasCreate, hipblasDestroy, .. } = api::Blas::load(library)?;
             Ok((found, hipblasCreate, hipblasDestroy))

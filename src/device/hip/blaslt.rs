@@ -3,6 +3,7 @@
 use super::api::{self, Heuristic, Opaque};
 use super::blas::{Scalars, Session, sizes, transpose, types};
 use super::context::{Allocation, Context, pointer};
+use super::search::has_kernels;
 use crate::device::{Blas, Chip, DeviceError, Gemm, Matrix, Memory};
 use crate::float::Format;
 use crate::tensor::DType;
@@ -40,6 +41,7 @@ impl HipblasLt {
         if context.runtime.version()[0] < 6 {
             return Err("hipBLASLt needs ROCm 6 or newer".into());
         }
+        has_kernels(&context.runtime.file, "hipblaslt", &chip.architecture)?;
         let (functions, session) = Session::find(context, "hipblaslt", |library| {
             let found @ api::Lt { hipblasLtCreate, hipblasLtDestroy, .. } = api::Lt::load(library)?;
             Ok((found, hipblasLtCreate, hipblasLtDestroy))

@@ -90,7 +90,8 @@ impl Hip {
         let toolchain = Toolchain::choose(options, "hip", || Hiprtc::of(&context.runtime.file))?;
         let chip = Chip::amd(&gpu.architecture, gpu.lanes);
         let chip = chip.with_vendor_atomics(toolchain.library().as_deref());
-        let (hipblas, hipblaslt) = (Hipblas::find(&context), HipblasLt::find(&context, &chip));
+        let (hipblas, hipblaslt) =
+            (Hipblas::find(&context, &chip), HipblasLt::find(&context, &chip));
         Ok(Self { hipblas, hipblaslt, gpu, chip, toolchain, context })
     }
 

@@ -79,6 +79,18 @@ pub(super) fn beside(runtime: &Path, stem: &str) -> Option<PathBuf> {
         .map(|(_, file)| file)
 }
 
+/// Refuses a chip for which `library` has no kernels, since it would abort at its first product.
+/// Where its files do not tell, it is given the benefit of the doubt.
+pub(super) fn has_kernels(runtime: &Path, library: &str, architecture: &str) -> Result<(), String> {
+    let folder = variable(&format!("{}_TENSILE_LIBPATH", library.to_uppercase()))
+        .unwrap_or_else(|| runtime.with_file_name(library).join("library"));
+    let holds = |word: &str| !matching(&folder, &format!("*{}*", Pattern::escape(word))).is_empty();
+    if holds(architecture) || holds("generic") || !holds("gfx") {
+        return Ok(());
+    }
+    Err(format!("{} has no kernels for {architecture}", folder.display()))
+}
+
 /// What follows `.so.` in the name of a library's file.
 pub(super) fn version_in_name(file: &Path) -> Option<String> {
     Some(file.file_name()?.to_str()?.split_once(".so.")?.1.into())
@@ -88,6 +100,16 @@ pub(super) fn version_in_name(file: &Path) -> Option<String> {
 mod tests {
     use super::*;
     use std::fs;
+
+    #[test]
+    fn a_library_is_refused_only_if_its_kernels_are_all_for_other_chips() {
+        let lib = tempfile::tempdir().unwrap();
+        let has = |chip| has_kernels(&lib.path().join("libamdhip64.so"), "example", chip).is_ok();
+        assert!(has("gfx1100"));
+        fs::create_dir_all(lib.path().join("example/library")).unwrap();
+        fs::write(lib.path().join("example/library/TensileLibrary_lazy_gfx942.dat"), "").unwrap();
+        assert!(has("gfx942") && !has("gfx1100"));
+    }
 
     #[test]
     fn a_companion_is_the_file_that_the_installation_links_to() {
