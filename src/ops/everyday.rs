@@ -1,4 +1,4 @@
-//! The cases that a hand-written test draws: plain layouts and values, every extent from 1 to 64
+//! The cases that a plain test loop draws: plain layouts and values, every extent from 1 to 64
 //! as likely as any other. They cover small shapes densely, and bench/ runs the same ones both ways.
 
 use crate::call::{Call, Extreme, Mode, Operation, Support};
