@@ -11,7 +11,7 @@ use crate::call::SavedCase;
 use crate::report::terminal::{case_failure, printable};
 use crate::runner::{Schedule, Selection};
 use clap::Parser;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -192,9 +192,7 @@ fn search(
     let earlier =
         earlier.map(|state| if arguments.retry_skipped { state.without_skips() } else { state });
     let cancel = Arc::default();
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, Arc::clone(&cancel)).map_err(environment)?;
-    }
+    crate::process::stop_on_signals(&cancel).map_err(environment)?;
     say(&printable(&format!("Logs and state: {}", folder.path.display())));
     if earlier.as_ref().is_some_and(|state| !state.steps.is_empty()) {
         note("resuming; --restart begins again");

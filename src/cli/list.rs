@@ -15,7 +15,7 @@ pub(super) struct Arguments {
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
     /// List the checks of this profile
-    #[arg(long, env = "ULPWISE_PROFILE", value_enum, default_value_t)]
+    #[arg(long, env = "ULPWISE_PROFILE", value_enum, ignore_case = true, default_value_t)]
     profile: Profile,
     /// Say after each id what the check generates, and why it would be skipped
     #[arg(long)]

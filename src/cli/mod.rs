@@ -23,7 +23,7 @@ mod study;
 mod target;
 mod verdicts;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::process::ExitCode;
 
 const EXAMPLES: &str = "\
@@ -81,10 +81,20 @@ enum Command {
     Study(study::Arguments),
 }
 
+/// An empty variable counts as unset, as it does for `cargo test`: CI matrices leave many so.
+fn parse_arguments() -> Cli {
+    let unset_if_empty = |argument: clap::Arg| match argument.get_env().and_then(std::env::var_os) {
+        Some(value) if value.is_empty() => argument.env(None),
+        _ => argument,
+    };
+    let command = Cli::command().mut_subcommands(|command| command.mut_args(unset_if_empty));
+    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     crate::runner::serve_if_worker(&crate::subject::open);
-    let command = Cli::parse().command;
+    let command = parse_arguments().command;
     let for_git = match &command {
         Command::Run(arguments) => arguments.git_exit_codes,
         Command::Replay(arguments) => arguments.git_exit_codes,

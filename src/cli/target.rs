@@ -7,7 +7,7 @@ use crate::harness::settings::{parse_seed, replay_flags};
 use crate::policy::Policy;
 use crate::runner::Launch;
 use crate::subject::{SubjectOptions, native};
-use signal_hook::consts::{SIGINT, SIGTERM};
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -92,9 +92,7 @@ impl Target {
         if echo {
             launch.listener = Some(Arc::new(output::echo));
         }
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, launch.cancel.clone()).map_err(environment)?;
-        }
+        crate::process::stop_on_signals(&launch.cancel).map_err(environment)?;
         Ok(Prepared { launch, _private_cache: private_cache })
     }
 

@@ -1,11 +1,12 @@
 //! Child processes: start, time limit, clean-up.
 
 use rustix::process::{Pid, Signal, kill_process_group};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::io::{self, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
-use std::sync::mpsc;
+use std::sync::{Arc, atomic::AtomicBool, mpsc};
 use std::time::Duration;
 
 /// A child in a process group of its own. Dropping it ends the child and all that it started.
@@ -43,6 +44,18 @@ impl Drop for Group {
 pub fn own_executable() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
     Ok(if path.exists() { path } else { "/proc/self/exe".into() })
+}
+
+/// Makes Ctrl-C, a termination and a closed terminal set `flag`, where they would end the process.
+pub fn stop_on_signals(flag: &Arc<AtomicBool>) -> io::Result<()> {
+    // A handler would undo `nohup`.
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    let hangs_up = ignored.is_some_and(|ignored| ignored >> (SIGHUP - 1) & 1 == 0);
+    let mut signals = [SIGINT, SIGTERM].into_iter().chain(hangs_up.then_some(SIGHUP));
+    signals.try_for_each(|signal| signal_hook::flag::register(signal, flag.clone()).map(drop))
 }
 
 /// Ends this process and, if it leads a group, all that it started.

@@ -89,6 +89,9 @@ pub struct Environment {
     /// The time that `--for` gave, in seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub for_seconds: Option<f64>,
+    /// The cap that `--cases` put on each check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub most_cases: Option<usize>,
     /// The baseline file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<String>,
@@ -168,6 +171,7 @@ impl Environment {
             ("filters", self.filters.join(" ")),
             ("partition", text(&self.partition.map(|share| share.to_string()))),
             ("for", text(&self.for_seconds.map(|seconds| format!("{seconds} s")))),
+            ("cases", text(&self.most_cases.map(|most| format!("at most {most}")))),
             ("fault", text(&self.fault)),
             ("kernels", text(&self.kernels)),
             ("compiler", text(&self.compiler)),

@@ -146,7 +146,6 @@ impl Lane {
     ) -> Result<(Tally, Option<Suspect>), RunError> {
         let (mut stint, mut earlier) = (stint, None::<(Box<Loss>, History)>);
         loop {
-            let start = Instant::now();
             let mut history = std::mem::take(&mut self.history);
             let answer = self.ask(Worker::Warm, &Request::Run(stint.clone()))?;
             let first = stint.cases.start;
@@ -156,7 +155,7 @@ impl Lane {
             };
             let loss = match answer {
                 Ok(Reply::Ran(progress)) => {
-                    let Progress { tally, failed, reached } = *progress;
+                    let Progress { tally, failed, reached, singly_took } = *progress;
                     let found = match (failed, earlier) {
                         (Some((index, failure)), _) => {
                             suspect(index, failure, history.clone(), false)
@@ -164,7 +163,7 @@ impl Lane {
                         // A batch of slow cases is no hang.
                         (None, Some((loss, _)))
                             if loss.failure.rule == TIMEOUT
-                                && 2 * start.elapsed() > self.launch.timeout =>
+                                && 2 * singly_took > self.launch.timeout =>
                         {
                             None
                         }

@@ -205,8 +205,9 @@ impl Link {
                 return Err(RunError::Cancelled);
             }
             match self.replies.recv_timeout(POLL) {
-                Ok(Reply::Entering(batch)) => {
-                    (since, allowed, cases) = (Instant::now(), limit, Some(batch))
+                Ok(Reply::Entering(batch, limits)) => {
+                    (since, allowed, cases) =
+                        (Instant::now(), limit.saturating_mul(limits), Some(batch))
                 }
                 Ok(Reply::Left) => (since, allowed) = (Instant::now(), PATIENCE.max(limit)),
                 Ok(Reply::Stopped(SubjectError::Usage(words))) => {

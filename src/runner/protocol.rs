@@ -7,6 +7,7 @@ use crate::subject::SubjectOptions;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// The first argument of a worker process.
 pub(super) const WORKER_FLAG: &str = "--ulpwise-worker";
@@ -30,6 +31,8 @@ pub(super) struct Progress {
     pub failed: Option<(usize, Failure)>,
     /// The end of the cases that reached the subject, which may lie beyond the failed one.
     pub reached: usize,
+    /// How long the subject took over the cases that went singly.
+    pub singly_took: Duration,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,8 +52,8 @@ pub(super) enum Request {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Reply {
-    /// The subject is about to get these cases; the time limit starts.
-    Entering(Range<usize>),
+    /// The subject is about to get these cases, and may take so many time limits over them.
+    Entering(Range<usize>, u32),
     /// The subject has answered.
     Left,
     /// The subject, and the policy in force.

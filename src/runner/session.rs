@@ -202,7 +202,9 @@ impl Session {
             }
             (name.clone(), case)
         };
-        let names = variants(operation).map(|variant| &variant.name);
+        let mut seen = std::collections::HashSet::new();
+        let names =
+            variants(operation).map(|variant| &variant.name).filter(|name| seen.insert(*name));
         names
             .filter(|&name| !is_known(tested) || tested.variant.as_ref() == Some(name))
             .map(bind)

@@ -46,16 +46,22 @@ pub(super) fn triage(
     check: &Check,
     suspect: Suspect,
 ) -> Result<Finding, RunError> {
-    let seed = lane.launch.subject.seed;
-    let original = check.case(seed, suspect.index);
+    let original = check.case(lane.launch.subject.seed, suspect.index);
+    let first = (original.clone(), suspect.failure.clone());
+    match examine(lane, original, suspect) {
+        // The run ends here, but the check has failed all the same.
+        Err(RunError::Cancelled) => Ok(finding(first.0.clone(), first)),
+        examined => examined,
+    }
+}
+
+fn examine(lane: &mut Lane, original: Case, suspect: Suspect) -> Result<Finding, RunError> {
     let (subject, budget) = (lane.opened()?.0, budget(lane.failures));
+    let (seed, first_map) = (lane.launch.subject.seed, suspect.failure.map.clone());
     lane.failures += 1;
-    let first_map = suspect.failure.map.clone();
     let mut inquiry = Inquiry { lane, subject, rule: suspect.failure.rule.clone(), budget };
     let mut finding = if inquiry.rule == TIMEOUT {
-        // Each further try would cost a whole time limit.
-        let rate = (!suspect.repeated).then_some([0, 1]);
-        Finding { rate, ..finding(original.clone(), (original, suspect.failure)) }
+        inquiry.hang(original, suspect, seed)?
     } else if let Some(found) = inquiry.alone(&original, &suspect.failure)? {
         found
     } else if let Some(found) = inquiry.after_history(&original, &suspect.history, seed)? {
@@ -161,6 +167,21 @@ impl Inquiry<'_> {
         Ok(None)
     }
 
+    /// The case, behind as few earlier ones as make it hang in a fresh worker. Each try that
+    /// hangs costs a whole time limit, so it is not shrunk.
+    fn hang(&mut self, case: Case, suspect: Suspect, seed: u64) -> Result<Finding, RunError> {
+        let mut longest = None;
+        for most in std::iter::once(0).chain(LEAD_INS).filter(|_| suspect.repeated) {
+            let case = with_lead_in(&case, &suspect.history, seed, most);
+            if longest.replace(case.lead_in) < Some(case.lead_in)
+                && let Some(failure) = self.fails(Worker::Fresh, &case, 1)?
+            {
+                return Ok(finding(case.clone(), (case, failure)));
+            }
+        }
+        Ok(Finding { rate: Some([0, 1]), ..finding(case.clone(), (case, suspect.failure)) })
+    }
+
     /// For a failure that depends on the subject's state: every try gets a worker of its own.
     fn in_fresh_workers(&mut self, case: &Case) -> Result<Option<Finding>, RunError> {
         let Some(failure) = self.fails(Worker::Fresh, case, CONFIRMATIONS)? else {
@@ -173,11 +194,11 @@ impl Inquiry<'_> {
         Ok(confirmed.map(|failure| finding(case.clone(), (shrunk, failure))))
     }
 
-    /// How many of up to [`REPEATS`] repeats fail, and how many were made.
+    /// How many of up to [`REPEATS`] repeats fail, by any rule, and how many were made.
     fn rate(&mut self, case: &Case) -> Result<[usize; 2], RunError> {
         let (start, mut failed, mut repeats) = (Instant::now(), 0, 0);
         while repeats < REPEATS && (repeats < CONFIRMATIONS || start.elapsed() < self.budget) {
-            failed += usize::from(self.fails(Worker::Warm, case, 1)?.is_some());
+            failed += usize::from(self.lane.trial(Worker::Warm, case)?.failure().is_some());
             repeats += 1;
         }
         Ok([failed, repeats])
@@ -185,6 +206,10 @@ impl Inquiry<'_> {
 
     fn flaky(&mut self, case: Case, failure: Failure) -> Result<Finding, RunError> {
         let [failed, repeats] = self.rate(&case)?;
+        // A subject that is always wrong, though in changing ways, is not flaky.
+        if failed == REPEATS && self.lane.trial(Worker::Fresh, &case)?.failure().is_some() {
+            return Ok(finding(case.clone(), (case, failure)));
+        }
         let mut found = Finding {
             rate: Some([failed, repeats]),
             ..finding(case.clone(), (case.clone(), failure.clone()))

@@ -18,7 +18,7 @@ use std::ops::Range;
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::mpsc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Opens the subject that the options name.
 pub type Opener<'a> = &'a dyn Fn(&SubjectOptions) -> Result<Box<dyn Subject>, SubjectError>;
@@ -74,9 +74,10 @@ impl Replies {
     fn announcing<T>(
         &self,
         cases: Range<usize>,
+        limits: u32,
         work: impl FnOnce() -> Result<T, SubjectError>,
     ) -> Result<T, SubjectError> {
-        self.send(&Reply::Entering(cases));
+        self.send(&Reply::Entering(cases, limits));
         let answer = work()?;
         self.send(&Reply::Left);
         Ok(answer)
@@ -126,6 +127,13 @@ fn batch_size(check: &Check) -> usize {
         Pace::Batched => 2048,
         Pace::PerCall | Pace::Simulated => 128,
     }
+}
+
+/// A case that runs alone gets a time limit for each call that computes, and one for its lead-in.
+fn time_limits(case: &Case) -> u32 {
+    let calls =
+        case.steps[case.lead_in..].iter().filter(|step| step.call.dtype().is_some()).count();
+    u32::try_from(calls.max(1) + case.lead_in.min(1)).unwrap_or(u32::MAX)
 }
 
 /// Splits `cases` into batches of at most `size`, and of one inside `singly`.
@@ -180,8 +188,9 @@ impl Worker<'_> {
             Some((self.description.variant_for(step).ok()?, step.call.dtype()?))
         });
         prepare(self.subject.as_mut(), wanted)?;
+        let limits = time_limits(&case);
         let (case, outcomes) =
-            self.replies.announcing(0..1, || execute(self.subject.as_mut(), case))?;
+            self.replies.announcing(0..1, limits, || execute(self.subject.as_mut(), case))?;
         Ok(ops::judge(&case, &outcomes, &self.policy).verdict)
     }
 
@@ -199,8 +208,12 @@ impl Worker<'_> {
             let indices = batch.cloned().unwrap_or_default().into_par_iter().with_max_len(4);
             indices.map(|index| Bound::new(check.case(*seed, index), description)).collect()
         };
-        let mut progress =
-            Progress { tally: stint.tally, failed: None, reached: stint.cases.start };
+        let mut progress = Progress {
+            tally: stint.tally,
+            failed: None,
+            reached: stint.cases.start,
+            singly_took: Duration::ZERO,
+        };
         let batches = batches(stint.cases, &stint.singly, batch_size(check));
         let mut clock = Instant::now();
         let mut lap = || std::mem::replace(&mut clock, Instant::now()).elapsed().as_secs_f64();
@@ -211,8 +224,12 @@ impl Worker<'_> {
                 scope.spawn(|_| next = generate(batches.get(number + 1)));
                 phases.generate += lap();
                 let run = || run_batch(subject.as_mut(), &cases, *placement);
-                let outcomes = replies.announcing(batch.clone(), run)?;
+                let limits = if let [lone] = &cases[..] { time_limits(&lone.case) } else { 1 };
+                let outcomes = replies.announcing(batch.clone(), limits, run)?;
                 let inside = lap();
+                if stint.singly.contains(&batch.start) {
+                    progress.singly_took += Duration::from_secs_f64(inside);
+                }
                 let device =
                     subject.device_time().map_or(inside, |time| time.as_secs_f64().min(inside));
                 phases.device += device;

@@ -46,6 +46,14 @@ fn a_case_file_of_format_1_opens_whole() {
 }
 
 #[test]
+fn an_empty_variable_is_unset() {
+    let variables = [("ULPWISE_ON", ""), ("ULPWISE_SEED", ""), ("ULPWISE_PROFILE", "FULL")];
+    Desk::new()
+        .ulpwise_with(&variables, "list matmul/large/f16")
+        .ends(0, &["matmul/large/f16/mma"]);
+}
+
+#[test]
 fn flags_override_the_environment() {
     let desk = Desk::new();
     let variables = [("ULPWISE_ON", "sim32"), ("ULPWISE_SEED", "5")];
@@ -84,5 +92,6 @@ fn a_time_budget_draws_more_cases() {
     };
     let (once, seconds) = cases("");
     assert_eq!(cases("--cases 3").0, 3);
+    assert_eq!(desk.report("ulpwise-out")["environment"]["most_cases"], 3);
     assert!(cases(&format!("--for {}", 1.0 + 4.0 * seconds)).0 > once);
 }

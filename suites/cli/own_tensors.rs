@@ -44,5 +44,6 @@ fn a_users_case_is_put_to_every_variant() {
     let desk = desk();
     desk.ulpwise("case argmax small.safetensors --axis 1 --out mine.safetensors")
         .ends(0, &["f16[2, 3]"]);
-    desk.ulpwise("replay mine.safetensors --on sim32").ends(0, &["PASS one-pass", "PASS looped"]);
+    let ran = desk.ulpwise("replay mine.safetensors --on sim32").ends(0, &["PASS one-pass"]);
+    assert_eq!(ran.stdout.matches("PASS looped").count(), 1);
 }

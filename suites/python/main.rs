@@ -4,6 +4,7 @@ mod declarations;
 mod libraries;
 mod misbehaviour;
 mod reproducers;
+mod triage;
 
 use serde_json::Value;
 use std::path::PathBuf;

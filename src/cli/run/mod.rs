@@ -22,7 +22,7 @@ pub(super) struct Arguments {
     #[arg(value_name = "FILTER")]
     pub filters: Vec<String>,
     /// How deep to go
-    #[arg(long, env = "ULPWISE_PROFILE", value_enum, default_value_t)]
+    #[arg(long, env = "ULPWISE_PROFILE", value_enum, ignore_case = true, default_value_t)]
     pub profile: Profile,
     /// After every check has run once, keep drawing fresh cases until this much time has passed
     #[arg(long = "for", value_name = "TIME", value_parser = parse_duration)]

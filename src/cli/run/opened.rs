@@ -48,6 +48,7 @@ impl<'a> Opened<'a> {
             fault: target.fault.clone(),
             kernels: target.kernels.as_ref().map(|folder| folder.display().to_string()),
             compiler: target.compiler.clone(),
+            most_cases: arguments.cases.map(NonZeroUsize::get),
             for_seconds: arguments.duration.map(|duration| duration.as_secs_f64()),
             baseline: arguments.baseline.as_ref().map(|file| file.display().to_string()),
             label: arguments.label.clone(),

@@ -19,6 +19,7 @@ fn warnings(environment: &Environment) -> impl Iterator<Item = String> {
         fault.as_ref().map(|fault| format!("The fault {fault} was planted on purpose.")),
         kernels.as_ref().map(|folder| format!("The kernels came from {folder}.")),
         (!filters.is_empty()).then(|| format!("Only some checks ran: {}", filters.join(" "))),
+        environment.most_cases.map(|most| format!("Each check had at most {most} cases.")),
         partition.map(|share| format!("This is only the shard {share} of a run.")),
     ];
     warnings.into_iter().flatten()

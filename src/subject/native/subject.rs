@@ -49,9 +49,13 @@ fn module_of(operation: Operation, kind: Kind, variant: &str) -> usize {
 
 fn describe(device: &dyn Device, options: &SubjectOptions) -> Description {
     let (chip, mut identity) = (device.chip(), device.identity());
-    // An emulator that stands in for a GPU is as slow as the simulator.
-    let emulated = std::env::var("ULPWISE_PACE").is_ok_and(|pace| pace == "simulated");
-    let pace = if identity.simulated || emulated { Pace::Simulated } else { Pace::Batched };
+    // An emulator of a GPU is as slow as the simulator, and the simulator can rehearse a GPU's cases.
+    let pace = match std::env::var("ULPWISE_PACE").as_deref() {
+        Ok("batched") => Pace::Batched,
+        Ok("simulated") => Pace::Simulated,
+        _ if identity.simulated => Pace::Simulated,
+        _ => Pace::Batched,
+    };
     let target = Target {
         chip,
         pace,
