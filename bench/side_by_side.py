@@ -28,6 +28,13 @@ CHECKS = {
     "expm": ("expm/everyday/f32/", "batched"),
 }
 PHASES = ("generate", "copy", "device", "judge")
+# Prints the peak memory of a command's largest process. A child of this process would start with
+# PyTorch's peak as its own.
+WEIGH = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass
@@ -47,13 +54,13 @@ def run(options: argparse.Namespace, check: str, *flags: str) -> Run:
     with tempfile.TemporaryDirectory() as out:
         # The star makes the id a glob, which unlike a prefix matches no longer variant name.
         command = [options.ulpwise, "run", f"*{check}", "--on", options.on, "--out", out, *flags]
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        if status != 0:
+        weighed = [sys.executable, "-S", "-c", WEIGH, *command]
+        child = subprocess.run(weighed, stdout=subprocess.PIPE, check=False)
+        if child.returncode != 0:
             sys.exit(f"{' '.join(command)} did not pass")
         report = json.loads(Path(out, "report.json").read_text())
     (record,) = report["checks"]
-    return Run(record, report["seconds"] - record["seconds"], usage.ru_maxrss / 1024)
+    return Run(record, report["seconds"] - record["seconds"], int(child.stdout) / 1024)
 
 
 def spread(values: list[float], form: str = ",.0f") -> str:
