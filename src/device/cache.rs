@@ -23,8 +23,7 @@ pub(super) struct Cache {
 
 /// `ULPWISE_CACHE`, or else our folder among the user's caches.
 fn root_of_user() -> Option<PathBuf> {
-    let chosen = std::env::var_os("ULPWISE_CACHE").filter(|path| !path.is_empty());
-    chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("ulpwise")))
+    super::library::variable("ULPWISE_CACHE").or_else(|| Some(dirs::cache_dir()?.join("ulpwise")))
 }
 
 fn is_own(found: &Metadata) -> bool {

@@ -6,7 +6,6 @@ use crate::check::{Check, Profile, Tally};
 use crate::report::{Baseline, CheckRecord, Environment, Folder, terminal};
 use crate::runner::{CheckResult, Launch, RunError, Session, Status};
 use crate::subject::{SubjectOptions, functions};
-use clap::ValueEnum;
 use libtest_mimic::{Completion, Failed};
 use std::collections::HashMap;
 
@@ -70,8 +69,8 @@ impl Opened {
     /// The command that puts the same cases to check `id` again.
     fn test_command(&self, id: &str) -> String {
         let Environment { seed, profile, .. } = self.environment;
-        let unusual = profile.to_possible_value().filter(|_| profile != Profile::default());
-        let profile = unusual.map(|name| format!("ULPWISE_PROFILE={} ", name.get_name()));
+        let unusual = profile != Profile::default();
+        let profile = unusual.then(|| format!("ULPWISE_PROFILE={} ", profile.name()));
         format!("{}ULPWISE_SEED={seed} cargo test -- --exact {id}", profile.unwrap_or_default())
     }
 }

@@ -20,7 +20,7 @@ pub use crate::subject::functions::{Answer, Declined, Functions};
 
 use crate::call::{SubjectError, Variant};
 use crate::report::Baseline;
-use crate::runner::serve_if_worker;
+use crate::runner::{in_running_order, serve_if_worker};
 use crate::subject::functions::{self, FunctionSubject};
 use crate::subject::{self, SubjectOptions, native};
 use bench::Bench;
@@ -102,10 +102,10 @@ fn run_tests(
     let variants = catalogue.map_or_else(|| bench.variants(), Ok)?;
     let bench = Arc::new(Mutex::new(bench));
     let (mut trials, mut selected) = (Vec::new(), Vec::new());
-    for check in crate::ops::checks(&variants, profile) {
+    for check in in_running_order(&crate::ops::checks(&variants, profile)) {
         let (bench, id) = (bench.clone(), check.id());
         let trial = Trial::ignorable_test(check.id(), move || bench.lock()?.test(&id));
-        selected.extend((!arguments.is_filtered_out(&trial)).then_some(check));
+        selected.extend((!arguments.is_filtered_out(&trial)).then(|| check.clone()));
         trials.push(trial);
     }
     bench.lock().map_err(|error| error.to_string())?.selected = selected;

@@ -1,20 +1,18 @@
 //! One line of work: a worker, replaced whenever it is lost, and what it has run.
 
+use super::convoy::{self, Attempt, History, REMEMBERED};
 use super::event::{CheckResult, Finding, Status};
-use super::link::{Answer, Launch, Link, Loss, RunError, out_of_turn};
+use super::link::{Answer, Launch, Link, Loss, RunError, out_of_turn, unprepared};
 use super::protocol::{Progress, Reply, Request, Stint};
 use super::triage::{Suspect, triage};
 use crate::call::{Attachment, Case, Description, Failure, Repeatability, SavedCase};
 use crate::check::{Check, Tally, Verdict};
 use crate::policy::Policy;
+use crate::subject::native::is_vendor_blas;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-/// Cases that a worker has run, oldest first.
-pub(super) type History = Vec<(Arc<Check>, Range<usize>)>;
 
 /// Which worker runs a case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,14 +21,6 @@ pub(super) enum Worker {
     Warm,
     /// One that has run nothing, as under `ulpwise replay`.
     Fresh,
-}
-
-/// What became of a stint.
-struct Attempt {
-    /// What its worker had run before it.
-    history: History,
-    outcome: Result<Box<Progress>, Box<Loss>>,
-    took: Duration,
 }
 
 /// Runs checks and cases one after another. A crash or a hang costs it only the worker.
@@ -160,49 +150,17 @@ impl Lane {
         let fresh =
             stints.into_iter().take_while(|(_, stint)| !self.ahead.contains_key(&stint.check));
         let stints: Vec<_> = fresh.collect();
-        if stints.is_empty() {
-            return Ok(());
+        let Some(&(first, _)) = stints.first() else { return Ok(()) };
+        if wants_new_worker(&self.history, first) {
+            self.warm = None;
+            self.history.clear();
         }
-        let (mut link, limit) = (self.take_warm()?, self.launch.timeout);
-        let request = Request::Run(stints.iter().map(|(_, stint)| stint.clone()).collect());
-        let earlier = std::mem::take(&mut self.history);
-        let own =
-            |(check, stint): &(&Check, Stint)| (Arc::new((*check).clone()), stint.cases.clone());
-        let own: History = stints.iter().map(own).collect();
-        let history = |place: usize| recent([&earlier, &own[..place]].concat());
-        let (start, mut booked) = (Instant::now(), Duration::ZERO);
-        for next in 0..stints.len() {
-            let answer = if next == 0 { link.ask(&request, limit) } else { link.receive(limit) };
-            let (place, outcome) = match answer? {
-                Ok(Reply::Ran(progress)) => (next, Ok(progress)),
-                Ok(other) => return Err(out_of_turn(&other)),
-                // The stints in between were not judged yet, and will run again.
-                Err(loss) => match loss.announced {
-                    Some((place, _)) if (next..stints.len()).contains(&place) => (place, Err(loss)),
-                    _ => return Err(unprepared(&loss)),
-                },
-            };
-            let (lost, passed) =
-                (outcome.is_err(), outcome.as_ref().is_ok_and(|ran| ran.failed.is_none()));
-            // The last one gets the time that no stint accounts for.
-            let took = match &outcome {
-                Ok(ran) if passed && next + 1 < stints.len() => ran.took,
-                _ => start.elapsed().saturating_sub(booked),
-            };
-            booked += took;
-            let attempt = Attempt { history: history(place), outcome, took };
-            self.ahead.insert(stints[place].1.check.clone(), attempt);
-            match (lost, passed) {
-                (true, _) => return Ok(()),
-                (_, false) => break,
-                _ => {}
-            }
+        let (link, earlier) = (self.take_warm()?, std::mem::take(&mut self.history));
+        let arrival = convoy::run(link, &earlier, &stints, self.launch.timeout)?;
+        self.ahead.extend(arrival.attempts);
+        if let Some((link, history)) = arrival.worker {
+            (self.warm, self.history) = (Some(link), history);
         }
-        if let Some((place, cases)) = link.announced.take().filter(|(at, _)| *at < own.len()) {
-            let (check, all) = own[place].clone();
-            self.history = [history(place), vec![(check, all.start..cases.end)]].concat();
-        }
-        self.warm = Some(link);
         Ok(())
     }
 
@@ -318,18 +276,11 @@ impl Lane {
     }
 }
 
-/// Forgets all but the last stints, so that a soak run does not grow.
-fn recent(mut history: History) -> History {
-    const MOST_STINTS: usize = 64;
-    history.drain(..history.len().saturating_sub(MOST_STINTS));
-    history
-}
-
-fn unprepared(loss: &Loss) -> RunError {
-    RunError::Environment(format!(
-        "the worker was lost outside any call of the subject: {}",
-        loss.failure.message
-    ))
+/// A vendor's BLAS holds two thirds of a gigabyte until its process ends, so it shares no worker
+/// with the heap that many other checks leave. For a few, that is not worth a worker's start.
+fn wants_new_worker(history: &History, next: &Check) -> bool {
+    let differs = |check: &Check| is_vendor_blas(&check.variant) != is_vendor_blas(&next.variant);
+    history.len() >= REMEMBERED && history.iter().all(|(check, _)| differs(check))
 }
 
 fn conclude(check: &Check, tally: &Tally) -> (Status, String) {

@@ -276,3 +276,10 @@ pub(super) fn out_of_turn(reply: &Reply) -> RunError {
         "a worker answered out of turn, which is a bug in ulpwise: {reply:?}"
     ))
 }
+
+pub(super) fn unprepared(loss: &Loss) -> RunError {
+    RunError::Environment(format!(
+        "the worker was lost outside any call of the subject: {}",
+        loss.failure.message
+    ))
+}

@@ -4,6 +4,7 @@ use super::event::CheckResult;
 use crate::call::Pace;
 use crate::call::probe::Kind;
 use crate::check::Check;
+use crate::subject::native::is_vendor_blas;
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
@@ -43,6 +44,13 @@ fn belong_together(one: &Check, other: &Check) -> bool {
         || [variant, theirs].iter().all(|variant| variant.support.kind == Kind::Huge)
 }
 
+/// Those of a vendor's BLAS come last, so that they can have a worker of their own.
+pub fn in_running_order(checks: &[Check]) -> Vec<&Check> {
+    let mut checks = Vec::from_iter(checks);
+    checks.sort_by_cached_key(|check| is_vendor_blas(&check.variant));
+    checks
+}
+
 impl<'a> Queue<'a> {
     pub fn new(checks: &'a [Check], lanes: usize) -> Self {
         let is_tied = |check| lanes > 1 && belong_together(check, check);
@@ -50,12 +58,16 @@ impl<'a> Queue<'a> {
             |check: &'a Check| check.variant.support.pace == Pace::Batched && !is_tied(check);
         let convoy = CONVOY.min(checks.len().div_ceil(lanes));
         let mut groups: VecDeque<Group<'_>> = VecDeque::new();
-        for check in checks {
+        for check in in_running_order(checks) {
             let group = if is_tied(check) {
                 groups.iter_mut().find(|group| belong_together(check, group[0].check))
             } else {
-                let has_room =
-                    |last: &&mut Group<'a>| last.len() < convoy && travels(last[0].check);
+                let has_room = |last: &&mut Group<'a>| {
+                    let leader = last[0].check;
+                    last.len() < convoy
+                        && travels(leader)
+                        && is_vendor_blas(&leader.variant) == is_vendor_blas(&check.variant)
+                };
                 groups.back_mut().filter(|last| travels(check) && has_room(last))
             };
             let task = Task { check, round: 0, earlier: None };

@@ -1,7 +1,8 @@
 //! From a failure in a batch to a small case that fails again in a fresh process.
 
+use super::convoy::History;
 use super::event::Finding;
-use super::lane::{History, Lane, Worker};
+use super::lane::{Lane, Worker};
 use super::link::RunError;
 use super::shrink::shrink;
 use crate::call::{Case, Description, Failure};
