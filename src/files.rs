@@ -52,6 +52,16 @@ pub(crate) fn refusal(problem: impl ToString, remedy: &str) -> String {
     if problem.contains("\nhint: ") { problem } else { format!("{problem}\nhint: {remedy}") }
 }
 
+/// Refuses a file whose `format` is newer than the `known` one.
+pub(crate) fn check_format(format: u32, known: u32) -> Result<(), String> {
+    if format <= known {
+        return Ok(());
+    }
+    Err(format!(
+        "it has format {format}, and this release reads up to {known}\nhint: upgrade ulpwise"
+    ))
+}
+
 /// Reads a file or a pipe of at most `max_bytes`.
 pub fn read_bytes(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     let (file, mut bytes) = (File::open(path)?, Vec::new());

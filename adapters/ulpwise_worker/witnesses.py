@@ -33,7 +33,8 @@ def is_trail(cell, least):
 first = {first}
 last = {dst}
 adds = list(zip({index}, {result}, {values}))
-wrong = [cell for cell in {cells} if not any(is_trail(cell, least) for least in {flushed})]
+touched = sorted({{at for at, _, _ in adds}})
+wrong = [cell for cell in touched if not any(is_trail(cell, least) for least in {flushed})]
 right, got = not wrong, f"no such trail in the cells {{wrong}}" if wrong else "such a trail"
 """
 
@@ -113,7 +114,6 @@ def chain_test(dst: Operand, arena: Bytes, dialect: Dialect) -> Test:
         lowest=lowest,
         largest=(2 - 2.0 ** (1 - bits)) * 2.0 ** (1 - lowest),
         first=listed([value_text(np.float64(value)) for value in first]),
-        cells="sorted({at for at, _, _ in adds})",
         flushed=[0, 2.0**lowest] if dst.dtype == "f32" else [0],
         **{name: dialect.flat(name) for name in ("dst", "index", "result", "values")},
     )

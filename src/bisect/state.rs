@@ -91,16 +91,11 @@ impl State {
             format: u32,
         }
         let damaged = |error| refusal(error, RESTART);
-        match serde_json::from_str(text).map_err(damaged)? {
-            Version { format: ..=FORMAT } => {
-                let state: Self = serde_json::from_str(text).map_err(damaged)?;
-                state.targets.iter().try_for_each(check_target).map(|()| state)
-            }
-            Version { format } => Err(format!(
-                "it has format {format}, and this release reads up to {FORMAT}\n\
-                 hint: upgrade ulpwise, or begin again with --restart"
-            )),
-        }
+        let Version { format } = serde_json::from_str(text).map_err(damaged)?;
+        crate::files::check_format(format, FORMAT)
+            .map_err(|refusal| format!("{refusal}, or begin again with --restart"))?;
+        let state: Self = serde_json::from_str(text).map_err(damaged)?;
+        state.targets.iter().try_for_each(check_target).map(|()| state)
     }
 }
 

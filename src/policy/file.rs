@@ -38,11 +38,7 @@ struct PolicyFile {
 
 fn parse(text: &str) -> Result<Policy, String> {
     let Version { format } = toml::from_str(text).map_err(|error| error.to_string())?;
-    if let Some(newer) = format.filter(|&format| format > FORMAT) {
-        return Err(format!(
-            "it has format {newer}, and this release reads up to {FORMAT}\nhint: upgrade ulpwise"
-        ));
-    }
+    crate::files::check_format(format.unwrap_or(FORMAT), FORMAT)?;
     let PolicyFile { departures, .. } = toml::from_str(text).map_err(|error| error.to_string())?;
     match departures.iter().position(|departure| departure.reason.trim().is_empty()) {
         Some(index) => Err(format!(

@@ -90,7 +90,9 @@ pub struct Terms {
 struct NarrowSums {
     /// The smallest step that such a sum keeps.
     tiny: f64,
-    max: f64,
+    /// Halved here, since the compiler would halve an absent one's junk for each element, and a
+    /// subnormal takes a processor a hundred cycles.
+    half_max: f64,
 }
 
 /// What the elements of one product may be.
@@ -133,7 +135,7 @@ impl Tolerance {
             arithmetic,
             flushes,
             narrow: (allowed.has(Behaviour::NarrowSplitK) && storage != sums)
-                .then(|| NarrowSums { tiny: tiny(storage), max: storage.max_finite() }),
+                .then(|| NarrowSums { tiny: tiny(storage), half_max: storage.max_finite() / 2.0 }),
             relative: gamma(depth, unit).map(|gamma| cut + (1.0 + cut) * gamma),
             underflow: depth as f64 * (tiny(sums) + reference_underflow),
             sum_range: [sums.min_normal(), sums.max_finite() / 2.0],
@@ -149,7 +151,7 @@ impl Tolerance {
         terms.magnitude >= self.sum_range[1]
             || self
                 .narrow
-                .is_some_and(|narrow| terms.nonzero > 1 && terms.magnitude >= narrow.max / 2.0)
+                .is_some_and(|narrow| terms.nonzero > 1 && terms.magnitude >= narrow.half_max)
     }
 
     /// Whether every legal sum of `terms` is exact, given that their factors are kept whole.

@@ -1,8 +1,9 @@
 //! Baselines: TOML, with one `[[known]]` table for each accepted failure.
 
-use super::input::{self, InputError, check_format};
+use super::input::{self, InputError};
 use super::model::Known;
 use super::{CheckRecord, Environment, Report};
+use crate::files::check_format;
 use crate::runner::Status;
 use serde::{Deserialize, Serialize};
 use std::path::Path;

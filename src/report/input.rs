@@ -28,13 +28,3 @@ pub(super) fn read<T>(
         .map_err(|error| format!("{error}\nhint: check its path"));
     text.and_then(|text| parse(&text)).map_err(|problem| InputError::new(path, problem))
 }
-
-/// Refuses a file whose `format` is newer than the `known` one.
-pub(super) fn check_format(format: u32, known: u32) -> Result<(), String> {
-    if format <= known {
-        return Ok(());
-    }
-    Err(format!(
-        "it has format {format}, and this release reads up to {known}\nhint: upgrade ulpwise"
-    ))
-}

@@ -1,10 +1,11 @@
 //! Writing and reading report.json.
 
 use super::folder::JSON;
-use super::input::{self, InputError, check_format};
+use super::input::{self, InputError};
 use super::model::id_parts;
 use super::{CheckRecord, Report};
 use crate::files::abridged;
+use crate::files::check_format;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::collections::HashSet;

@@ -1,6 +1,7 @@
 //! One line of work: a worker, replaced whenever it is lost, and what it has run.
 
-use super::convoy::{self, Attempt, History, REMEMBERED};
+use super::blas::wants_new_worker;
+use super::convoy::{self, Attempt, History};
 use super::event::{CheckResult, Finding, Status};
 use super::link::{Answer, Launch, Link, Loss, RunError, out_of_turn, unprepared};
 use super::protocol::{Progress, Reply, Request, Stint};
@@ -8,7 +9,6 @@ use super::triage::{Suspect, triage};
 use crate::call::{Attachment, Case, Description, Failure, Repeatability, SavedCase};
 use crate::check::{Check, Tally, Verdict};
 use crate::policy::Policy;
-use crate::subject::native::is_vendor_blas;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -274,13 +274,6 @@ impl Lane {
         }
         Ok(answer)
     }
-}
-
-/// A vendor's BLAS holds two thirds of a gigabyte until its process ends, so it shares no worker
-/// with the heap that many other checks leave. For a few, that is not worth a worker's start.
-fn wants_new_worker(history: &History, next: &Check) -> bool {
-    let differs = |check: &Check| is_vendor_blas(&check.variant) != is_vendor_blas(&next.variant);
-    history.len() >= REMEMBERED && history.iter().all(|(check, _)| differs(check))
 }
 
 fn conclude(check: &Check, tally: &Tally) -> (Status, String) {

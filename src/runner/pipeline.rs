@@ -8,6 +8,7 @@ use crate::call::{Description, Outcome, Pace, Placement, Subject, SubjectError};
 use crate::check::{Check, Digest, Judgement, Profile, Verdict};
 use crate::ops;
 use crate::policy::Policy;
+use crate::subject::native::is_vendor_blas;
 use rayon::prelude::*;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -72,6 +73,8 @@ fn batch_size(check: &Check) -> usize {
         _ if matches!(support.kind, Kind::Sweep | Kind::Unit) => 16,
         _ if check.family.profile > Profile::Quick => 1,
         _ if support.shapes.is_some() => 16,
+        // The library takes them one by one anyway, and leaves little memory for them.
+        Pace::Batched if is_vendor_blas(&check.variant) => check.family.cases.batched.div_ceil(16),
         // Where a check has few cases, they are large.
         Pace::Batched if check.family.cases.batched <= 64 => 16,
         Pace::Batched => 1024,

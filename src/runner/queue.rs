@@ -1,10 +1,10 @@
 //! The checks of a run, in groups that one lane takes at a time.
 
+use super::blas::{in_running_order, may_share_worker};
 use super::event::CheckResult;
 use crate::call::Pace;
 use crate::call::probe::Kind;
 use crate::check::Check;
-use crate::subject::native::is_vendor_blas;
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
@@ -44,13 +44,6 @@ fn belong_together(one: &Check, other: &Check) -> bool {
         || [variant, theirs].iter().all(|variant| variant.support.kind == Kind::Huge)
 }
 
-/// Those of a vendor's BLAS come last, so that they can have a worker of their own.
-pub fn in_running_order(checks: &[Check]) -> Vec<&Check> {
-    let mut checks = Vec::from_iter(checks);
-    checks.sort_by_cached_key(|check| is_vendor_blas(&check.variant));
-    checks
-}
-
 impl<'a> Queue<'a> {
     pub fn new(checks: &'a [Check], lanes: usize) -> Self {
         let is_tied = |check| lanes > 1 && belong_together(check, check);
@@ -64,9 +57,7 @@ impl<'a> Queue<'a> {
             } else {
                 let has_room = |last: &&mut Group<'a>| {
                     let leader = last[0].check;
-                    last.len() < convoy
-                        && travels(leader)
-                        && is_vendor_blas(&leader.variant) == is_vendor_blas(&check.variant)
+                    last.len() < convoy && travels(leader) && may_share_worker(leader, check)
                 };
                 groups.back_mut().filter(|last| travels(check) && has_room(last))
             };
@@ -147,6 +138,17 @@ mod tests {
         assert_eq!((own.len(), queue.take().unwrap().0.len()), (whole - whole / 2, whole / 2));
         drop(turn);
         assert!(queue.take().is_none());
+    }
+
+    #[test]
+    fn the_vendors_blas_comes_last_and_in_groups_of_its_own() {
+        let checks = crate::ops::checks(&crate::subject::native::catalogue(), Profile::Quick);
+        let queue = Queue::new(&checks, 1);
+        let is_blas = |task: &Task<'_>| task.check.variant.name.contains("blas");
+        let groups: Vec<_> = std::iter::from_fn(|| Some(queue.take()?.0)).collect();
+        assert!(groups.iter().all(|it| it.iter().all(|task| is_blas(task) == is_blas(&it[0]))));
+        let order: Vec<_> = groups.iter().flatten().map(is_blas).collect();
+        assert!(order.len() == checks.len() && order.is_sorted() && order.contains(&true));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The process that opens the subject, and generates, runs and judges cases.
 
 use super::execute::{Bound, execute};
+use super::heap;
 use super::pipeline::Pipeline;
 use super::protocol::{Reply, Request, Stint, WORKER_FLAG};
 use crate::call::{Case, Description, Placement, SavedCase, Subject, SubjectError, Variant};
@@ -170,11 +171,9 @@ impl Worker<'_> {
             ))),
         };
         let stints = stints.into_iter().map(with_check).collect::<Result<Vec<_>, _>>()?;
+        heap::suit_cases(stints.iter().all(|(check, _)| check.family.profile == Profile::Quick));
         let wanted = stints.iter().map(|(check, _)| (&check.variant, check.mode.dtype));
         prepare(subject.as_mut(), wanted)?;
-        // Huge pages speed large cases up, but hold hundreds of megabytes more for small ones.
-        let small = stints.iter().all(|(check, _)| check.family.profile == Profile::Quick);
-        let _ = rustix::thread::disable_transparent_huge_pages(small);
         let pipeline =
             Pipeline { description, policy, seed: *seed, placement: *placement, replies };
         pipeline.run(subject.as_mut(), stints)

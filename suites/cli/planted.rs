@@ -93,6 +93,24 @@ fn among_checks_that_run_together_only_the_culprit_is_blamed(
 }
 
 #[test]
+fn ctrl_c_keeps_what_has_ended_of_checks_that_run_together() {
+    const CTRL_C: &str = r#"
+        extern "C" int kill(int, int), getppid(), pause();
+        DEVICE void ctrl_c(const Draw&, Block) { kill(getppid(), 2); pause(); }
+        KERNEL(fill_f64, MOST_THREADS, Draw, ctrl_c)"#;
+    let desk = Desk::new();
+    let edited = include_str!("../../kernels/rng.cu")
+        .replace("KERNEL(fill_f64, MOST_THREADS, Draw, fill<f64>)", CTRL_C);
+    std::fs::create_dir(desk.path().join("edited")).unwrap();
+    std::fs::write(desk.path().join("edited/rng.cu"), edited).unwrap();
+    let command = "run argmax/ties/f* rng/range/f64 --on sim32 --cases 20 --kernels edited";
+    desk.ulpwise_with(&[("ULPWISE_PACE", "batched")], command).ends(130, &[]);
+    let report = desk.report("ulpwise-out");
+    assert_eq!(report["complete"], false);
+    assert_eq!(report["checks"][0]["status"], "pass");
+}
+
+#[test]
 fn a_failure_that_takes_two_calls_is_saved_and_replays() {
     let desk = Desk::new();
     let checks =
