@@ -151,13 +151,13 @@ def latency(options: argparse.Namespace) -> None:
 
 
 def scaling(options: argparse.Namespace) -> None:
-    check = "".join(CHECKS["matmul"])
-    runs = [run(options, check, "--for", str(options.seconds * times)) for times in (1, 10)]
-    rows = [
-        [f"{run.check['cases']:,}", f"{run.check['seconds']:.2f}", f"{run.peak_megabytes:.0f}"]
-        for run in runs
-    ]
-    table(["matmul cases", "Seconds", "Peak memory, MB"], *rows)
+    rows = [["matmul cases", "Seconds", "Peak memory, MB"]]
+    for times in (1, 10):
+        runs = soaks(options, "".join(CHECKS["matmul"]), times=times)
+        cases, seconds = ([run.check[key] for run in runs] for key in ("cases", "seconds"))
+        megabytes = [run.peak_megabytes for run in runs]
+        rows.append([spread(cases), spread(seconds, ".2f"), spread(megabytes)])
+    table(*rows)
 
 
 PARTS = {

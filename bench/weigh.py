@@ -21,23 +21,22 @@ class Weight(NamedTuple):
     status: int
     seconds: float
     megabytes: float
-    """What the processes hold themselves."""
     mapped_megabytes: float
-    """The resident pages of libraries and other files, which the system can share or drop."""
+    """The part of those that is libraries and other files, which the system can share or drop."""
 
 
 def peak_kilobytes(root: int) -> tuple[int, int]:
-    """Summed over a process and its living descendants: the peak of the rest, and mapped files."""
+    """Summed over a process and its living descendants: the peak, and mapped files now."""
     family, parents, sizes = {root}, {}, {}
     for status in Path("/proc").glob("[0-9]*/status"):
         # It may end at any moment, and a kernel thread has no size.
         with contextlib.suppress(OSError, ValueError):
             process, parent, peak, mapped = map(int, FIELDS.findall(status.read_text()))
-            parents[process], sizes[process] = parent, (peak - mapped, mapped)
+            parents[process], sizes[process] = parent, (peak, mapped)
     while more := {child for child, parent in parents.items() if parent in family} - family:
         family |= more
     living = [sizes[process] for process in family if process in sizes]
-    return sum(own for own, _ in living), sum(mapped for _, mapped in living)
+    return sum(peak for peak, _ in living), sum(mapped for _, mapped in living)
 
 
 def weigh(command: list[str], output: int | None = None) -> Weight:
@@ -47,12 +46,12 @@ def weigh(command: list[str], output: int | None = None) -> Weight:
             peak = max(peak, peak_kilobytes(child.pid))
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(POLL_SECONDS)
-    own, mapped = (kilobytes * 1024 / 1e6 for kilobytes in peak)
-    return Weight(child.returncode, time.perf_counter() - start, own, mapped)
+    whole, mapped = (kilobytes * 1024 / 1e6 for kilobytes in peak)
+    return Weight(child.returncode, time.perf_counter() - start, whole, mapped)
 
 
 if __name__ == "__main__":
     weight = weigh(sys.argv[1:])
-    mapped = f"{weight.mapped_megabytes:.0f} MB of mapped files"
-    print(f"{weight.seconds:.1f} s, {weight.megabytes:.0f} MB and {mapped}")
+    mapped = f"{weight.mapped_megabytes:.0f} are mapped files"
+    print(f"{weight.seconds:.1f} s, {weight.megabytes:.0f} MB, of which {mapped}")
     sys.exit(weight.status)

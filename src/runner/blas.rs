@@ -2,7 +2,8 @@
 //! should not come on top of the heap that other checks leave.
 
 use super::convoy::{History, REMEMBERED};
-use crate::check::Check;
+use crate::call::Tier;
+use crate::check::{Check, Profile};
 use crate::subject::native::is_vendor_blas;
 
 /// The library's checks come last, and the order is otherwise kept.
@@ -16,6 +17,12 @@ pub(super) fn may_share_worker(one: &Check, other: &Check) -> bool {
     is_vendor_blas(&one.variant) == is_vendor_blas(&other.variant)
 }
 
+/// Whether `check` is one of the library's in the quick profile, which stays under a gigabyte.
+pub(super) fn is_short_of_memory(Check { family, variant, .. }: &Check) -> bool {
+    (family.profile, variant.support.tier) == (Profile::Quick, Tier::Usual)
+        && is_vendor_blas(variant)
+}
+
 /// Only after a long run of the other kind, since a worker takes half a second to start.
 pub(super) fn wants_new_worker(history: &History, next: &Check) -> bool {
     history.len() >= REMEMBERED && !history.iter().any(|(check, _)| may_share_worker(check, next))
@@ -24,7 +31,6 @@ pub(super) fn wants_new_worker(history: &History, next: &Check) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::check::Profile;
     use rstest::rstest;
 
     #[rstest]

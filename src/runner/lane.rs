@@ -152,6 +152,8 @@ impl Lane {
         let stints: Vec<_> = fresh.collect();
         let Some(&(first, _)) = stints.first() else { return Ok(()) };
         if wants_new_worker(&self.history, first) {
+            // The new one opens while the old one ends.
+            self.start_spare()?;
             self.warm = None;
             self.history.clear();
         }

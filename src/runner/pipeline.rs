@@ -1,5 +1,6 @@
 //! A worker's stints as a stream of batches, generated ahead of the subject and judged behind it.
 
+use super::blas::is_short_of_memory;
 use super::execute::{Bound, run_batch};
 use super::protocol::{Progress, Reply, Stint};
 use super::worker::{Replies, time_limits};
@@ -8,7 +9,6 @@ use crate::call::{Description, Outcome, Pace, Placement, Subject, SubjectError};
 use crate::check::{Check, Digest, Judgement, Profile, Verdict};
 use crate::ops;
 use crate::policy::Policy;
-use crate::subject::native::is_vendor_blas;
 use rayon::prelude::*;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -50,6 +50,8 @@ impl Slack {
         // A slow subject must not run on past a failure, nor may a search for a crash.
         if check.variant.support.pace != Pace::Batched || !stint.singly.is_empty() {
             Self { ahead: 1, behind: 0, bytes: 0 }
+        } else if is_short_of_memory(check) {
+            Self { ahead: 1, behind: 2, bytes: 4 << 20 }
         } else if check.family.profile == Profile::Quick {
             Self { ahead: 2, behind: 4, bytes: 24 << 20 }
         } else {
@@ -73,8 +75,8 @@ fn batch_size(check: &Check) -> usize {
         _ if matches!(support.kind, Kind::Sweep | Kind::Unit) => 16,
         _ if check.family.profile > Profile::Quick => 1,
         _ if support.shapes.is_some() => 16,
-        // The library takes them one by one anyway, and leaves little memory for them.
-        Pace::Batched if is_vendor_blas(&check.variant) => check.family.cases.batched.div_ceil(16),
+        // The library takes them one by one anyway.
+        Pace::Batched if is_short_of_memory(check) => check.family.cases.batched.div_ceil(16),
         // Where a check has few cases, they are large.
         Pace::Batched if check.family.cases.batched <= 64 => 16,
         Pace::Batched => 1024,

@@ -8,7 +8,7 @@ use crate::call::{Case, Description, Placement, SavedCase, Subject, SubjectError
 use crate::check::{Check, Profile, Verdict};
 use crate::ops;
 use crate::policy::Policy;
-use crate::subject::SubjectOptions;
+use crate::subject::{SubjectOptions, native};
 use crate::tensor::DType;
 use std::collections::HashMap;
 use std::fs::File;
@@ -89,6 +89,10 @@ fn serve(
     open: Opener<'_>,
 ) -> Result<(), SubjectError> {
     let Ok(Request::Open(options, policy)) = requests.recv() else { return Ok(()) };
+    // Not for Python, which would inherit the choice of pages.
+    if options.subject == native::NAME {
+        heap::suit_cases(true);
+    }
     let subject = open(&options)?;
     let description = subject.description().clone();
     let built_in = || Policy::parse(&format!("of {}", description.subject), &description.policy);
