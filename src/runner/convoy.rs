@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 pub(super) type History = Vec<(Arc<Check>, Range<usize>)>;
 
 /// How many stints a history keeps, so that a soak run does not grow.
-pub(super) const REMEMBERED: usize = 64;
+const REMEMBERED: usize = 64;
 
 /// What became of a stint.
 pub(super) struct Attempt {

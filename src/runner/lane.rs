@@ -1,6 +1,6 @@
 //! One line of work: a worker, replaced whenever it is lost, and what it has run.
 
-use super::blas::wants_new_worker;
+use super::blas::RecentLoads;
 use super::convoy::{self, Attempt, History};
 use super::event::{CheckResult, Finding, Status};
 use super::link::{Answer, Launch, Link, Loss, RunError, out_of_turn, unprepared};
@@ -32,6 +32,7 @@ pub struct Lane {
     /// The next fresh worker. It opens in the background, since a framework takes seconds.
     spare: Option<Link>,
     history: History,
+    loads: RecentLoads,
     /// Stints that have run but not been examined, by check.
     ahead: HashMap<String, Attempt>,
     scratch: tempfile::TempDir,
@@ -52,6 +53,7 @@ impl Lane {
             warm: Some(Link::start(launch)?),
             spare: None,
             history: History::new(),
+            loads: RecentLoads::default(),
             ahead: HashMap::new(),
             scratch: crate::files::private_tempdir().map_err(scratch_error)?,
         })
@@ -151,12 +153,13 @@ impl Lane {
             stints.into_iter().take_while(|(_, stint)| !self.ahead.contains_key(&stint.check));
         let stints: Vec<_> = fresh.collect();
         let Some(&(first, _)) = stints.first() else { return Ok(()) };
-        if wants_new_worker(&self.history, first) {
+        if self.loads.want_new_worker_for(first) {
             // The new one opens while the old one ends.
             self.start_spare()?;
             self.warm = None;
             self.history.clear();
         }
+        stints.iter().for_each(|(check, _)| self.loads.note(check));
         let (link, earlier) = (self.take_warm()?, std::mem::take(&mut self.history));
         let arrival = convoy::run(link, &earlier, &stints, self.launch.timeout)?;
         self.ahead.extend(arrival.attempts);
