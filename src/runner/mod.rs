@@ -4,6 +4,7 @@
 //! is the current executable: every entry point calls [`serve_if_worker`] first.
 
 mod blas;
+mod capacity;
 mod convoy;
 mod event;
 mod execute;

@@ -1,5 +1,6 @@
 //! The supervisor: an open subject, and checks spread over its lanes.
 
+use super::capacity::usual_lanes;
 use super::event::{CheckResult, Event, Status};
 use super::lane::Lane;
 use super::link::{Launch, RunError};
@@ -42,18 +43,6 @@ pub struct Session {
     pub policy: Policy,
     /// The first lane.
     pub lane: Lane,
-}
-
-/// The large cases of `exhaustive` leave cores idle in one worker. Each more holds gigabytes.
-fn usual_lanes(subject: &Description, profile: Profile) -> usize {
-    const CORES_A_LANE: usize = 5;
-    const MOST_LANES: usize = 3;
-    let batches = subject.variants.iter().all(|variant| variant.support.pace == Pace::Batched);
-    if batches && profile == Profile::Exhaustive {
-        MOST_LANES.min(std::thread::available_parallelism().map_or(1, usize::from) / CORES_A_LANE)
-    } else {
-        subject.workers
-    }
 }
 
 struct Shift<'a> {
