@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 /// What a check loads into its worker, in running order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Load {
-    NoBlas,
+    Nothing,
     WideBlas,
     /// For f16 and bf16.
     NarrowBlas,
@@ -18,7 +18,7 @@ enum Load {
 impl Load {
     fn of(check: &Check) -> Self {
         match (is_vendor_blas(&check.variant), check.mode.dtype.size()) {
-            (false, _) => Self::NoBlas,
+            (false, _) => Self::Nothing,
             (true, ..=2) => Self::NarrowBlas,
             (true, _) => Self::WideBlas,
         }
@@ -68,7 +68,7 @@ mod tests {
     #[rstest]
     #[case::a_whole_run("", 1, &[Load::WideBlas, Load::NarrowBlas])]
     #[case::and_back("", 2, &[
-        Load::WideBlas, Load::NarrowBlas, Load::NoBlas, Load::WideBlas, Load::NarrowBlas,
+        Load::WideBlas, Load::NarrowBlas, Load::Nothing, Load::WideBlas, Load::NarrowBlas,
     ])]
     #[case::without_the_library("argmax/", 3, &[])]
     #[case::a_soak_of_the_library("/cublas", 3, &[])]
