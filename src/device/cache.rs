@@ -23,7 +23,8 @@ pub(super) struct Cache {
 
 /// `ULPWISE_CACHE`, or else our folder among the user's caches.
 fn root_of_user() -> Option<PathBuf> {
-    super::library::variable("ULPWISE_CACHE").or_else(|| Some(dirs::cache_dir()?.join("ulpwise")))
+    let chosen = std::env::var_os("ULPWISE_CACHE").filter(|path| !path.is_empty());
+    chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("ulpwise")))
 }
 
 fn is_own(found: &Metadata) -> bool {
