@@ -148,7 +148,7 @@ impl Session {
     ) -> Result<(), RunError> {
         let start = Instant::now();
         let runnable = checks.iter().filter(|check| check.skip_reason().is_none()).count();
-        let lanes = schedule.jobs.unwrap_or(usual_lanes(&self.subject, schedule.profile));
+        let lanes = schedule.jobs.unwrap_or_else(|| usual_lanes(&self.subject, schedule.profile));
         let lanes = lanes.clamp(1, runnable.max(1));
         let queue = Queue::new(checks, lanes);
         let others = (1..queue.lanes).map(|_| Lane::start(&self.lane.launch));

@@ -85,13 +85,12 @@ impl Declared {
     }
 
     fn workers(&self) -> Result<usize, String> {
-        let most = match &self.workers {
-            Value::Null => DEFAULT_WORKERS,
+        match &self.workers {
+            Value::Null => Ok(DEFAULT_WORKERS),
             other => (other.as_u64().filter(|&count| count > 0))
-                .ok_or_else(|| format!("WORKERS must be a positive integer, not {other}"))?
-                as usize,
-        };
-        Ok(most.min(std::thread::available_parallelism().map_or(1, usize::from)))
+                .map(|count| count as usize)
+                .ok_or_else(|| format!("WORKERS must be a positive integer, not {other}")),
+        }
     }
 
     fn has(&self, function: &str, variant: &str) -> bool {
