@@ -125,7 +125,10 @@ fn gpus_are_listed_and_what_goes_wrong_is_explained() {
     ends(&mut rocm.ulpwise("devices"), 0, &["rocm:1", "Test double 1 (gfx942)"]);
     ends(&mut rocm.ulpwise("run --on rocm:2"), 3, &["the last GPU is rocm:1"]);
     ends(rocm.ulpwise("run --on rocm").env("DOUBLE_INIT", "100"), 3, &["no device", "hint:"]);
-    ends(rocm.ulpwise("run rng --on rocm").env("CXX", "false"), 3, &["hiprtc cannot compile rng"]);
+    // A module that another test left in the shared cache would need no compiler.
+    let mut uncached = rocm.ulpwise("run rng --on rocm");
+    uncached.env("ULPWISE_CACHE", rocm.0.path().join("empty-cache"));
+    ends(uncached.env("CXX", "false"), 3, &["hiprtc cannot compile rng"]);
     let mut missing = ulpwise(rocm.0.path(), "/nowhere", "run --on rocm");
     ends(&mut missing, 3, &["correct or unset ULPWISE_HIP"]);
     ends(&mut Rocm::install(5, 6).ulpwise("run --on rocm"), 3, &["HIP 5.6, which is too old"]);
