@@ -1,6 +1,6 @@
 //! The thing under test.
 
-use super::{Call, Case, Failure, Operation, Outcome, Step, Support};
+use super::{Call, Case, Failure, Lot, Operation, Outcome, ScreenRule, Screened, Step, Support};
 use crate::tensor::DType;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -124,6 +124,19 @@ pub trait Subject {
     /// Each call is valid, and each but a switch setting names a variant that admits it.
     /// No step reads another's tensors, so only switches and seeds make their order matter.
     fn run(&mut self, steps: &[Step], placement: Placement) -> Result<Vec<Outcome>, SubjectError>;
+
+    /// Makes, runs and screens the cases of `lot` on the device; `None` if the subject cannot.
+    ///
+    /// `steps` are those of the templates, as for `run`, and each template has one of `rules`.
+    #[doc(hidden)]
+    fn screen(
+        &mut self,
+        _lot: &Lot,
+        _steps: &[Step],
+        _rules: &[ScreenRule],
+    ) -> Result<Option<Screened>, SubjectError> {
+        Ok(None)
+    }
 
     /// How much of the last `run` was spent on the device, if the subject can tell.
     fn device_time(&self) -> Option<std::time::Duration> {

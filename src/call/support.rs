@@ -85,6 +85,8 @@ pub struct Support {
     pub tf32_switch: bool,
     /// Whether `index_add` returns the old value that each add saw.
     pub old_values: bool,
+    /// Whether the device can make its cases and screen their outputs.
+    pub(crate) screens: bool,
     /// Whether the same call gives the same bits again.
     pub repeatability: Repeatability,
     /// The name of the published algorithm that a generator follows bit for bit.
@@ -122,6 +124,7 @@ impl Default for Support {
             attention: AttentionSupport::default(),
             tf32_switch: false,
             old_values: false,
+            screens: false,
             repeatability: Repeatability::Expected,
             algorithm: None,
             tier: Tier::Usual,

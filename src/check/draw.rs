@@ -49,6 +49,8 @@ pub struct Draw<'a> {
     pub(crate) elements: Vec<Element>,
     /// The extents that the case must have. It is empty in a family that draws its own.
     pub(crate) given: Shape,
+    /// What the draws of the check's other cases are made from: its family, variant and seed.
+    origin: (&'a str, &'a Variant, u64),
     choices: TestRunner,
     shapes: TestRunner,
 }
@@ -123,7 +125,7 @@ fn arrangement(rng: &mut impl Rng, rank: usize, kinds: &[LayoutKind]) -> Arrange
 
 impl<'a> Draw<'a> {
     pub(super) fn new(
-        family: &str,
+        family: &'a str,
         mode: Mode,
         variant: &'a Variant,
         seed: u64,
@@ -145,16 +147,23 @@ impl<'a> Draw<'a> {
             rng: ChaCha8Rng::from_seed(key(seed, &stream, "values", index)),
             elements: Element::all_in(family),
             given: Shape::default(),
+            origin: (family, variant, seed),
             choices: runner(key(seed, &stream, "choices", index)),
             shapes: runner(key(seed, shape_stream, "shape", shape_index)),
         }
+    }
+
+    /// The draw of the same check's case `index`.
+    pub(crate) fn of_case(&self, index: usize) -> Self {
+        let (family, variant, seed) = self.origin;
+        Self::new(family, self.mode, variant, seed, index)
     }
 
     /// The draw with which the generator of `family` makes this case at `shape`, for `variant`.
     pub(crate) fn given_shape<'b>(
         &mut self,
         shape: Shape,
-        family: &str,
+        family: &'b str,
         variant: &'b Variant,
     ) -> Draw<'b> {
         let seed = self.pick_for_shape(any::<u64>());

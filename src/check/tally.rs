@@ -164,22 +164,42 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Adds the next case.
-    pub fn add(&mut self, judgement: &Judgement, digest: Digest) {
-        self.digest.append(digest);
-        match &judgement.verdict {
+    /// The entry of `metrics` whose `count` is that of the cases which a screen passed. This type
+    /// is released, and can gain no field for it.
+    pub(crate) const SCREENED: &str = "screened";
+
+    /// Counts so many `cases` that have one `verdict`.
+    pub(crate) fn count(&mut self, verdict: &Verdict, cases: usize) {
+        match verdict {
             Verdict::Declined(reason) => {
-                self.declined += 1;
+                self.declined += cases;
                 self.declined_because.get_or_insert_with(|| reason.clone());
                 return;
             }
             Verdict::Inconclusive(reason) => {
-                self.inconclusive += 1;
+                self.inconclusive += cases;
                 self.inconclusive_because.get_or_insert_with(|| reason.clone());
             }
             Verdict::Pass | Verdict::Fail(_) => {}
         }
-        self.cases += 1;
+        self.cases += cases;
+    }
+
+    /// Counts so many `cases` that a screen passed, and that share the `verdict` of their samples.
+    pub(crate) fn count_screened(&mut self, verdict: &Verdict, cases: usize) {
+        self.count(verdict, cases);
+        if cases > 0 && *verdict == Verdict::Pass {
+            self.metrics.entry(Self::SCREENED.into()).or_default().count += cases;
+        }
+    }
+
+    /// Adds the next case.
+    pub fn add(&mut self, judgement: &Judgement, digest: Digest) {
+        self.digest.append(digest);
+        self.count(&judgement.verdict, 1);
+        if matches!(judgement.verdict, Verdict::Declined(_)) {
+            return;
+        }
         for seen in &judgement.notes.traits {
             let sizes = seen.size.map(|size| [size; 2]);
             self.traits.entry(seen.name.into()).or_default().add(&seen.value, sizes);

@@ -67,11 +67,16 @@ pub trait Memory {
     /// If they do not fit.
     fn write(&mut self, bytes: &[u8]) -> Result<(), DeviceError>;
 
-    /// Fills `bytes` from its start, once all launches have ended.
+    /// Fills `bytes` from `offset` on, once all launches have ended.
     ///
     /// # Panics
     /// If it holds fewer.
-    fn read(&self, bytes: &mut [u8]) -> Result<(), DeviceError>;
+    fn read_at(&self, offset: usize, bytes: &mut [u8]) -> Result<(), DeviceError>;
+
+    /// [`Self::read_at`] its start.
+    fn read(&self, bytes: &mut [u8]) -> Result<(), DeviceError> {
+        self.read_at(0, bytes)
+    }
 }
 
 /// Host memory that copies to and from a device pass through.

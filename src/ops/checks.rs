@@ -1,9 +1,9 @@
 //! Which checks a subject's variants get.
 
 use super::catalogue::contract;
-use super::{everyday, matmul, probes, sizes};
+use super::{everyday, matmul, probes, screened, sizes};
 use crate::call::probe::Kind;
-use crate::call::{Operation, Repeatability, Tier, Variant};
+use crate::call::{Operation, Repeatability, Support, Tier, Variant};
 use crate::check::{Check, Family, Profile, Tally};
 
 /// Whether a variant of `tier` gets `family` under `profile`.
@@ -20,15 +20,26 @@ fn reaches(tier: Tier, family: &Family, profile: Profile) -> bool {
     }
 }
 
-/// Each family of `operation`, the kind of its calls, and whether it rests on a promise of the same bits.
-fn families(operation: Operation) -> impl Iterator<Item = (&'static Family, Kind, bool)> {
+/// Whether a variant offers what a family rests on.
+type Offers = fn(&Support) -> bool;
+
+/// Each family of `operation`, the kind of its calls, and which variants of that kind get it.
+fn families(operation: Operation) -> impl Iterator<Item = (&'static Family, Kind, Offers)> {
+    const ANY: Offers = |_| true;
     let of = move |kind| {
         let families = (contract(operation, kind).families)().into_iter().flatten();
-        families.map(move |family| (family, kind, false))
+        families.map(move |family| (family, kind, ANY))
     };
+    let shared: [(&'static [Family], Offers); 3] = [
+        (everyday::FAMILIES, ANY),
+        (screened::FAMILIES, |support| support.screens),
+        (probes::promise::FAMILIES, |support| support.repeatability == Repeatability::Promised),
+    ];
+    let shared = shared.into_iter().flat_map(|(families, offers)| {
+        families.iter().map(move |family| (family, Kind::Ordinary, offers))
+    });
     of(Kind::Ordinary)
-        .chain(everyday::FAMILIES.iter().map(|family| (family, Kind::Ordinary, false)))
-        .chain(probes::promise::FAMILIES.iter().map(|family| (family, Kind::Ordinary, true)))
+        .chain(shared)
         .chain([Kind::Sweep, Kind::Unit, Kind::Huge].into_iter().flat_map(of))
         .filter(move |(family, ..)| family.operations.contains(&operation))
 }
@@ -63,11 +74,11 @@ pub fn checks(variants: &[Variant], profile: Profile) -> Vec<Check> {
         (one.operation, &one.support.formula) == (next.operation, &next.support.formula)
     }) {
         let operation = own[0].operation;
-        for (family, kind, promised) in families(operation) {
-            let takers = own.iter().copied().filter(|Variant { support, .. }| {
-                support.kind == kind
-                    && (!promised || support.repeatability == Repeatability::Promised)
-            });
+        for (family, kind, offers) in families(operation) {
+            let takers = own
+                .iter()
+                .copied()
+                .filter(|Variant { support, .. }| support.kind == kind && offers(support));
             checks.extend(checks_of(family, takers, profile));
         }
         for &variant in own {

@@ -63,6 +63,12 @@ pub(super) const FAMILIES: &[Family] = &[
     ),
 ];
 
+/// A case of the family of `draw`'s operation.
+pub(super) fn generate(draw: &mut Draw<'_>) -> Vec<Call> {
+    let family = FAMILIES.iter().find(|family| family.operations.contains(&draw.operation));
+    (family.expect("the operation has an everyday family").generate)(draw)
+}
+
 fn takes_plain_operands(support: &Support, _: Mode) -> Result<(), String> {
     let row_major = [LayoutKind::RowMajor, LayoutKind::Permuted]
         .iter()

@@ -98,7 +98,7 @@ fn judge_steps(case: &Case, outcomes: &[Outcome], policy: &Policy, notes: &mut N
 }
 
 /// The departures for `call`. One that is declared for any of the call's dtypes counts.
-fn allowed(policy: &Policy, call: &Call, variant: &str) -> Allowed {
+pub(super) fn allowed(policy: &Policy, call: &Call, variant: &str) -> Allowed {
     let Some(name) = call.operation_name() else { return Allowed::default() };
     let held = call.elements_held();
     let dtypes =

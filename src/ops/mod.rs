@@ -21,6 +21,7 @@ mod memory;
 mod probes;
 mod reduce;
 mod rng;
+pub(crate) mod screened;
 mod shrink;
 pub(crate) mod sizes;
 mod softmax;

@@ -4,7 +4,7 @@ use super::Environment;
 use super::burn::Burn;
 use super::evidence::{Evidence, MAX_MESSAGE};
 use super::finding::FindingRecord;
-use crate::check::{MetricSummary, Phases, TraitValues};
+use crate::check::{MetricSummary, Phases, Tally, TraitValues};
 use crate::files::abridged;
 use crate::runner::{CheckResult, Status};
 use schemars::JsonSchema;
@@ -123,6 +123,9 @@ pub struct CheckRecord {
     /// Those of `cases` about which no rule could say anything.
     #[serde(default)]
     pub inconclusive: usize,
+    /// Those of `cases` that a screen passed, and that the host's judge never saw.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screened: Option<usize>,
     /// The reason for a skip, the broken rule, or a remark on a pass.
     #[serde(default)]
     pub message: String,
@@ -212,7 +215,9 @@ impl CheckRecord {
     pub fn new(result: &CheckResult) -> Self {
         let tally = &result.tally;
         let digest = |hash: u64| (result.status == Status::Pass).then(|| format!("{hash:016x}"));
+        let mut metrics = tally.metrics.clone();
         Self {
+            screened: metrics.remove(Tally::SCREENED).map(|it| it.count),
             cases: tally.cases,
             declined: tally.declined,
             inconclusive: tally.inconclusive,
@@ -222,7 +227,7 @@ impl CheckRecord {
             input_digest: digest(tally.digest.inputs),
             output_digest: digest(tally.digest.outputs).filter(|_| result.repeatable),
             traits: tally.traits.clone(),
-            metrics: rounded(tally.metrics.clone()),
+            metrics: rounded(metrics),
             evidence: result.example.as_deref().map(Evidence::new).unwrap_or_default(),
             ..Self::blank(result.id.clone(), result.status)
         }
@@ -240,6 +245,7 @@ impl CheckRecord {
             cases,
             declined,
             inconclusive,
+            screened: None,
             message,
             seconds,
             phases,

@@ -3,6 +3,7 @@
 use crate::call::{Case, Description, Outcome, Placement, Step, Subject, SubjectError};
 
 /// A case whose steps name their variants.
+#[derive(Clone)]
 pub(super) struct Bound {
     pub case: Case,
     /// For each step, why it will not run, if it will not.

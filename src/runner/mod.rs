@@ -19,6 +19,7 @@ mod launch;
 mod pipeline;
 mod protocol;
 mod queue;
+mod repeats;
 mod scheduler;
 mod select;
 mod session;

@@ -5,13 +5,14 @@ use super::error::catch_bug;
 use super::execute::{Bound, run_batch, steps_of};
 use super::failures::{FailingCase, avoiding};
 use super::protocol::{Batch, Order, Progress, Reply};
-use super::slow_shapes;
+use super::{repeats, slow_shapes};
 use crate::call::probe::Kind;
 use crate::call::{
-    Case, Description, Failure, Outcome, Pace, Placement, Subject, SubjectError, Tier,
+    Case, Description, Failure, Lot, Outcome, Output, Pace, Placement, Screened, Subject,
+    SubjectError, Tier,
 };
-use crate::check::{Check, Digest, Judgement, Phases, Profile, Verdict};
-use crate::ops;
+use crate::check::{Check, Digest, Judgement, Notes, Phases, Profile, Verdict};
+use crate::ops::{self, screened::Lots};
 use crate::policy::{Behaviour, Policy};
 use crate::process::Heartbeat;
 use crate::trigger::{Cause, Explanation, Symptom, explain};
@@ -19,7 +20,8 @@ use rayon::prelude::*;
 use serde::Deserialize;
 use serde::de::value::{self, U32Deserializer};
 use std::collections::VecDeque;
-use std::mem::take;
+use std::mem::{replace, take};
+use std::ops::Range;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Instant;
 
@@ -40,6 +42,7 @@ impl Budget {
         // A library's own memory leaves little of the gigabyte that the quick profile stays under.
         let is_tight = !is_large && support.tier == Tier::Usual && check.worker_group().is_some();
         let batch = match support.pace {
+            _ if let Some(lots) = Lots::of(check) => lots.size(),
             _ if matches!(support.kind, Kind::Sweep | Kind::Unit) => 16,
             _ if is_large => 1,
             _ if support.shapes.is_some() => 16,
@@ -62,8 +65,10 @@ impl Budget {
 }
 
 struct Judged {
+    index: usize,
     judgement: Judgement,
-    digest: Digest,
+    /// A case that a screen flagged has none, so that a check's digest of inputs is always the same.
+    digest: Option<Digest>,
     /// Only a case that failed is kept.
     failing: Option<Box<(Case, Failure)>>,
 }
@@ -108,7 +113,9 @@ impl Pipeline<'_> {
         let mut batches = Vec::new();
         for (job, &(check, Order { ref cases, .. })) in jobs.iter().enumerate() {
             let size = Budget::of(check).batch;
-            let split = cases.clone().step_by(size).map(|start| start..cases.end.min(start + size));
+            // A batch ends at a multiple of its size, and so never spans two lots.
+            let starts = (cases.start - cases.start % size..cases.end).step_by(size);
+            let split = starts.map(|start| cases.start.max(start)..cases.end.min(start + size));
             batches.extend(split.map(|cases| (check, Batch { job, cases, is_control: false })));
         }
         rayon::in_place_scope(|scope| {
@@ -119,23 +126,26 @@ impl Pipeline<'_> {
                     batches[number..].iter().take(1 + budget.depth).skip(generating.len())
                 {
                     let avoided = jobs[next.job].1.failures.avoided.clone();
+                    let cases = lot_of(check, next).map_or(next.cases.clone(), |it| it.templates);
                     generating.push_back(start(scope, move || {
-                        self.generate(check, next, &avoided, causes)
+                        self.generate(check, cases, &avoided, causes)
                     }));
                 }
                 let phases = &mut jobs[batch.job].1.tally.phases;
                 let cases = generating.pop_front().expect("this batch has been started");
                 let cases = wait(&cases, &mut phases.generate)?;
-                let outcomes = self.execute(subject, batch, &cases, self.placement, phases)?;
-                let notice =
-                    slow_shapes::notice(check, Heartbeat::take_recent(), || steps_of(&cases));
-                notice.into_iter().for_each(|notice| (self.reply)(Reply::Notice(notice)));
                 let bytes: usize = cases.iter().map(|bound| bound.case.bytes()).sum();
-                judging.push_back((
-                    batch,
-                    bytes,
-                    start(scope, || self.judge(check, cases, outcomes)),
-                ));
+                let verdicts = if let Some(lot) = lot_of(check, batch) {
+                    let screened = self.screen(subject, batch, &lot, &cases, phases)?;
+                    start(scope, move || self.judge_lot(check, &lot, &cases, screened))
+                } else {
+                    let outcomes = self.execute(subject, batch, &cases, self.placement, phases)?;
+                    let notice =
+                        slow_shapes::notice(check, Heartbeat::take_recent(), || steps_of(&cases));
+                    notice.into_iter().for_each(|notice| (self.reply)(Reply::Notice(notice)));
+                    start(scope, || self.judge(check, batch.cases.start, cases, outcomes))
+                };
+                judging.push_back((batch, bytes, verdicts));
 
                 let max_waiting = if number + 1 < batches.len() { 2 * budget.depth } else { 0 };
                 while judging.len() > max_waiting
@@ -199,7 +209,7 @@ impl Pipeline<'_> {
     fn generate(
         &self,
         check: &Check,
-        batch: &Batch,
+        cases: Range<usize>,
         avoided: &[usize],
         causes: &[Cause],
     ) -> Result<Vec<Bound>, String> {
@@ -209,10 +219,28 @@ impl Pipeline<'_> {
             let doing = || format!("generating case {index} of {}", check.id());
             catch_bug(doing, || Bound::new(case(index), self.description))
         };
-        batch.cases.clone().into_par_iter().with_max_len(4).map(generate).collect()
+        cases.into_par_iter().with_max_len(4).map(generate).collect()
     }
 
-    /// Announces a batch, puts it to the subject, and books the time that it took.
+    /// Announces a batch, has the subject `work` on it, and books the time that it took.
+    fn timed<T>(
+        &self,
+        subject: &mut dyn Subject,
+        (batch, time_limits): (&Batch, u32),
+        phases: &mut Phases,
+        work: impl FnOnce(&mut dyn Subject) -> Result<T, SubjectError>,
+    ) -> Result<T, SubjectError> {
+        let start = Instant::now();
+        (self.reply)(Reply::Entering { batch: batch.clone(), time_limits });
+        let done = work(subject)?;
+        (self.reply)(Reply::Left);
+        let inside = start.elapsed();
+        let device = subject.device_time().map_or(inside, |time| time.min(inside));
+        phases.device += device.as_secs_f64();
+        phases.copy += (inside - device).as_secs_f64();
+        Ok(done)
+    }
+
     fn execute(
         &self,
         subject: &mut dyn Subject,
@@ -222,32 +250,84 @@ impl Pipeline<'_> {
         phases: &mut Phases,
     ) -> Result<Vec<Vec<Outcome>>, SubjectError> {
         let time_limits = if let [alone] = cases { time_limits(&alone.case) } else { 1 };
-        let start = Instant::now();
-        (self.reply)(Reply::Entering { batch: batch.clone(), time_limits });
-        let outcomes = run_batch(subject, cases, placement)?;
-        (self.reply)(Reply::Left);
-        let inside = start.elapsed();
-        let device = subject.device_time().map_or(inside, |time| time.min(inside));
-        phases.device += device.as_secs_f64();
-        phases.copy += (inside - device).as_secs_f64();
-        Ok(outcomes)
+        self.timed(subject, (batch, time_limits), phases, |it| run_batch(it, cases, placement))
     }
 
+    /// Runs the cases of `lot`, and returns those that the host must judge.
+    fn screen(
+        &self,
+        subject: &mut dyn Subject,
+        batch: &Batch,
+        lot: &Lot,
+        templates: &[Bound],
+        phases: &mut Phases,
+    ) -> Result<Screened, SubjectError> {
+        let rule = |template: &Bound| ops::screened::rule(lot, &template.case, self.policy);
+        let (steps, rules) = (steps_of(templates), Vec::from_iter(templates.iter().map(rule)));
+        let screened =
+            self.timed(subject, (batch, 1), phases, |it| it.screen(lot, &steps, &rules))?;
+        let repeat = |cases: Range<usize>| {
+            let copies = vec![templates[0].clone(); cases.len()];
+            let batch = Batch { cases, ..batch.clone() };
+            let outcomes = self.execute(subject, &batch, &copies, self.placement, phases)?;
+            Ok(outcomes.into_iter().filter_map(|mut own| own.pop()).collect())
+        };
+        screened.map_or_else(|| repeats::screen(lot, repeat), Ok)
+    }
+
+    fn judge_one(
+        &self,
+        check: &Check,
+        index: usize,
+        case: Case,
+        outcomes: &[Outcome],
+    ) -> Result<Judged, String> {
+        let judge = || ops::judge(&case, outcomes, self.policy);
+        let both = || rayon::join(judge, || Some(Digest::of(&case, outcomes)));
+        let (judgement, digest) = catch_bug(|| format!("judging a case of {}", check.id()), both)?;
+        let failing = judgement.verdict.failure().map(|failure| (case, failure.clone()).into());
+        Ok(Judged { index, judgement, digest, failing })
+    }
+
+    /// Judges consecutive `cases`, from the one numbered `first` on.
     fn judge(
         &self,
         check: &Check,
+        first: usize,
         cases: Vec<Bound>,
         outcomes: Vec<Vec<Outcome>>,
     ) -> Result<Vec<Judged>, String> {
-        let judge = |(Bound { case, .. }, outcomes): (Bound, Vec<Outcome>)| {
-            let judge = || ops::judge(&case, &outcomes, self.policy);
-            let both = || rayon::join(judge, || Digest::of(&case, &outcomes));
-            let (judgement, digest) =
-                catch_bug(|| format!("judging a case of {}", check.id()), both)?;
-            let failing = judgement.verdict.failure().map(|failure| (case, failure.clone()).into());
-            Ok(Judged { judgement, digest, failing })
+        let judge = |(at, (bound, outcomes)): (usize, (Bound, Vec<Outcome>))| {
+            self.judge_one(check, first + at, bound.case, &outcomes)
         };
-        cases.into_par_iter().zip(outcomes).with_max_len(4).map(judge).collect()
+        cases.into_par_iter().zip(outcomes).enumerate().with_max_len(4).map(judge).collect()
+    }
+
+    /// Judges what came back from `lot`.
+    fn judge_lot(
+        &self,
+        check: &Check,
+        lot: &Lot,
+        templates: &[Bound],
+        Screened { returned, digest }: Screened,
+    ) -> Result<Vec<Judged>, String> {
+        let judge = |(index, last): (usize, Option<Outcome>)| {
+            let Some(last) = last else {
+                let why = "the screen flagged more cases than the host could judge".into();
+                let judgement =
+                    Judgement { verdict: Verdict::Inconclusive(why), notes: Notes::default() };
+                return Ok(Judged { index, judgement, digest: None, failing: None });
+            };
+            let case = lot.case(&templates[lot.template_of(index)].case, index);
+            // Any steps before the last set a switch.
+            let mut outcomes = vec![Outcome::Done(Output::default()); case.steps.len() - 1];
+            outcomes.push(last);
+            let judged = self.judge_one(check, index, case, &outcomes)?;
+            let with_lot = |own: Digest| Digest { outputs: own.outputs ^ digest, ..own };
+            let digest = judged.digest.filter(|_| lot.is_sample(index)).map(with_lot);
+            Ok(Judged { digest, ..judged })
+        };
+        returned.into_par_iter().with_max_len(4).map(judge).collect()
     }
 
     /// Adds a batch's verdicts to its job, and answers the job if that ends it. False if a case
@@ -267,28 +347,49 @@ impl Pipeline<'_> {
                 Vec::from_iter(controls.into_iter().map(|it| Bound::new(it, self.description)));
             let outcomes =
                 self.execute(subject, &batch, &cases, self.placement, &mut job.tally.phases)?;
-            let judged = self.judge(check, cases, outcomes).map_err(SubjectError::Environment)?;
+            let judged =
+                self.judge(check, 0, cases, outcomes).map_err(SubjectError::Environment)?;
             Ok(judged.into_iter().map(|it| it.failing.map(|failing| failing.1)).collect())
         };
         let failing = verdicts.iter().filter_map(|it| it.failing.as_deref().cloned()).collect();
         let known = (check.variant.operation_name(), causes);
         let mut explanations = explain(known, self.description, failing, run_controls)?.into_iter();
-        let failed = batch.cases.clone().zip(verdicts).find_map(|(index, judged)| {
-            job.tally.add(&judged.judgement, judged.digest);
-            let (case, failure) = *judged.failing?;
-            let Some(Explanation::Known(cause, rule)) = explanations.next() else {
-                return Some((index, failure));
-            };
-            job.failures.add(FailingCase { index, bytes: case.bytes(), failure, cause }, rule);
-            None
-        });
+        let (mut next, screened) = (batch.cases.start, verdict_of_screened(&verdicts));
+        let failed =
+            verdicts.into_iter().find_map(|Judged { index, judgement, digest, failing }| {
+                job.tally.count_screened(&screened, index - replace(&mut next, index + 1));
+                match digest {
+                    Some(digest) => job.tally.add(&judgement, digest),
+                    None => job.tally.count(&judgement.verdict, 1),
+                }
+                let (case, failure) = *failing?;
+                let Some(Explanation::Known(cause, rule)) = explanations.next() else {
+                    return Some((index, failure));
+                };
+                job.failures.add(FailingCase { index, bytes: case.bytes(), failure, cause }, rule);
+                None
+            });
         let goes_on = failed.is_none();
+        job.tally.count_screened(&screened, if goes_on { batch.cases.end - next } else { 0 });
         if !goes_on || batch.cases.end == job.cases.end {
             let (tally, failures) = (take(&mut job.tally), take(&mut job.failures));
             (self.reply)(Reply::Ran(Progress { tally, failures, failed }.into()));
         }
         Ok(goes_on)
     }
+}
+
+/// The lot that runs `batch`, if the check has lots and the batch is worth one.
+fn lot_of(check: &Check, batch: &Batch) -> Option<Lot> {
+    Lots::of(check)?.lot(batch.cases.clone())
+}
+
+/// The verdict of the cases that a screen passed, given those that came back. If the subject
+/// declines them all, or no rule holds for any, the others are no better.
+fn verdict_of_screened(returned: &[Judged]) -> Verdict {
+    let mut verdicts = returned.iter().map(|judged| &judged.judgement.verdict);
+    let has_rule = verdicts.clone().any(|it| matches!(it, Verdict::Pass | Verdict::Fail(_)));
+    verdicts.next().filter(|_| !has_rule).cloned().unwrap_or(Verdict::Pass)
 }
 
 /// A case that runs alone gets a time limit for each call that computes, and one for its lead-in.

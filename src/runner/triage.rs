@@ -7,6 +7,7 @@ use super::job::Job;
 use super::slot::{History, Suspect, WorkerSlot};
 use super::trials::Trials;
 use crate::call::{Case, Description, Failure};
+use crate::ops::screened::Lots;
 use crate::trigger::{Cause, Explanation, Feature, Symptom, Trigger};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -81,7 +82,8 @@ impl<'a> Triage<'a> {
             found.extend(is_new.then_some(finding));
             if cause.is_fatal() && !job.failures.avoided.contains(&id) {
                 job.failures.avoided.push(id);
-                job.is_abandoned |= !cause.is_avoidable();
+                // The cases of a lot are made on the device, where no trigger can be taken out.
+                job.is_abandoned |= !cause.is_avoidable() || Lots::of(job.check).is_some();
             }
             if !is_new || !cause.is_avoidable() || job.is_abandoned {
                 break;

@@ -7,6 +7,9 @@ use ulpwise::call::{Description, Operation, Pace, Support, Variant};
 use ulpwise::check::{Check, Profile};
 use ulpwise::subject::native::catalogue;
 
+/// Only the screened families have more, and those are copies of their first.
+const MAX_CASES: usize = 4096;
+
 fn library(shapes: Option<usize>) -> Vec<Variant> {
     let mut support = Support::default();
     (support.pace, support.tf32_switch, support.shapes) = (Pace::PerCall, true, shapes);
@@ -32,7 +35,7 @@ fn every_case_is_valid_and_most_are_admitted(#[case] variants: Vec<Variant>) {
     checks.retain(|check| check.skip_reason().is_none() && seen.insert(stream(check)));
     let subject = Description { variants, ..Default::default() };
     checks.par_iter().for_each(|check| {
-        let (count, mut admitted) = (check.count(Profile::Quick), 0);
+        let (count, mut admitted) = (check.count(Profile::Quick).min(MAX_CASES), 0);
         for index in 0..count {
             let steps = check.case(0, index).steps;
             steps

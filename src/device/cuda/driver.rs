@@ -130,14 +130,14 @@ impl Memory for Allocation {
         unsafe { result::memcpy_htod_sync(self.address, bytes) }.map_err(lost)
     }
 
-    fn read(&self, bytes: &mut [u8]) -> Result<(), DeviceError> {
-        assert!(bytes.len() <= self.size);
+    fn read_at(&self, offset: usize, bytes: &mut [u8]) -> Result<(), DeviceError> {
+        assert!(offset <= self.size && bytes.len() <= self.size - offset);
         self.context.synchronize()?;
         if bytes.is_empty() {
             return Ok(());
         }
         // SAFETY: the allocation holds that many, and the driver has written them when it returns.
-        unsafe { result::memcpy_dtoh_sync(bytes, self.address) }.map_err(lost)
+        unsafe { result::memcpy_dtoh_sync(bytes, self.address + offset as u64) }.map_err(lost)
     }
 }
 

@@ -95,9 +95,9 @@ impl Memory for Allocation {
         })
     }
 
-    fn read(&self, bytes: &mut [u8]) -> Result<(), DeviceError> {
-        assert!(bytes.len() <= self.size);
-        let (hip, from) = (self.context.synchronize()?, pointer(self.address));
+    fn read_at(&self, offset: usize, bytes: &mut [u8]) -> Result<(), DeviceError> {
+        assert!(offset <= self.size && bytes.len() <= self.size - offset);
+        let (hip, from) = (self.context.synchronize()?, pointer(self.address + offset as u64));
         if bytes.is_empty() {
             return Ok(());
         }

@@ -163,10 +163,10 @@ impl Memory for HostMemory {
         Ok(())
     }
 
-    fn read(&self, bytes: &mut [u8]) -> Result<(), DeviceError> {
-        assert!(bytes.len() <= self.size);
+    fn read_at(&self, offset: usize, bytes: &mut [u8]) -> Result<(), DeviceError> {
+        assert!(offset <= self.size && bytes.len() <= self.size - offset);
         // SAFETY: the allocation holds that many initialised bytes, and no reference into it exists.
-        unsafe { self.first().copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
+        unsafe { self.first().add(offset).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
         Ok(())
     }
 }

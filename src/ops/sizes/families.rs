@@ -22,6 +22,11 @@ const BATCHED_SHARE: usize = 4;
 /// The most large shapes in a check of a variant that compiles for each.
 const COMPILED_SHAPES: usize = 3;
 
+/// The name of the family that repeats large calls.
+const REPEATS: &str = "repeats";
+/// How often it makes one call, before it turns to the next.
+pub(in crate::ops) const REPEATS_OF_A_CALL: usize = 256;
+
 /// How a family fills its shapes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Filling {
@@ -73,7 +78,7 @@ const LARGE: &[Large] = &[
         profile: Profile::Quick,
         shapes: |sizes| sizes.in_pairs(QUICK),
         filling: Filling::Dense,
-        generate: large::<3>,
+        generate: large::<PAIRS>,
     },
     Large {
         name: "large-layouts",
@@ -100,6 +105,9 @@ const LARGE: &[Large] = &[
         generate: large::<6>,
     },
 ];
+
+/// The place of `size-pairs`.
+const PAIRS: usize = 3;
 
 pub(super) fn sizes(operation: Operation) -> &'static Sizes {
     &contract(operation, Kind::Ordinary).sizes
@@ -156,6 +164,20 @@ fn filled(draw: &mut Draw<'_>, shape: Shape, (name, generate): Source, dense: bo
     let support = if dense { as_in_a_model(support) } else { support };
     let variant = Variant { operation: draw.operation, name: String::new(), support };
     generate(&mut draw.given_shape(shape, name, &variant))
+}
+
+/// The case of `draw` at `shape`, in any layout. The operation's families take turns with its
+/// values, those that are `wanted` by name.
+pub(in crate::ops) fn in_any_values(
+    draw: &mut Draw<'_>,
+    shape: Shape,
+    wanted: fn(&str) -> bool,
+) -> Vec<Call> {
+    let mut sources = borrowed(draw.operation, draw.support, draw.mode);
+    sources.retain(|(family, _)| wanted(family));
+    sources.extend(ordinary(draw.operation));
+    let turn = draw.pick(0..sources.len());
+    filled(draw, shape, sources[turn], false)
 }
 
 fn large<const FAMILY: usize>(draw: &mut Draw<'_>) -> Vec<Call> {
@@ -271,7 +293,38 @@ pub(in crate::ops) fn families(Variant { operation, support, .. }: &Variant) -> 
             Family { name, about, profile, cases, needs: takes_large_shapes, generate, ..of_users };
         fp8.map_or(family, |format| family.with_suffix(format.name(), family.modes.into()))
     };
-    Vec::from_iter(LARGE.iter().map(family).chain([of_users])).leak()
+    let repeats = repeats(family(&LARGE[PAIRS]), support);
+    Vec::from_iter(LARGE.iter().map(family).chain(repeats).chain([of_users])).leak()
+}
+
+/// The family that makes the first calls of `pairs` again and again, in the variant's first dtype.
+/// Old values differ from one call to the next, so a variant that gives them has no such family.
+fn repeats(pairs: Family, support: &Support) -> Option<Family> {
+    let takes = |mode: &Mode| {
+        support.dtypes.contains(&mode.dtype)
+            && support.lacks(mode.dtype.into()).is_none()
+            && !mode.tf32
+            && takes_large_shapes(support, *mode).is_ok()
+    };
+    let mode = pairs.modes.iter().position(takes).filter(|_| !support.old_values)?;
+    Some(Family {
+        name: pairs.name.replacen(LARGE[PAIRS].name, REPEATS, 1).leak(),
+        about: "A few calls with millions of elements, each hundreds of times: a rare race.",
+        modes: &pairs.modes[mode..=mode],
+        profile: Profile::Full,
+        cases: Counts {
+            batched: 4 * REPEATS_OF_A_CALL,
+            per_call: 3 * REPEATS_OF_A_CALL,
+            simulated: 0,
+        },
+        generate: |draw| large::<PAIRS>(&mut draw.of_case(draw.index / REPEATS_OF_A_CALL)),
+        ..pairs
+    })
+}
+
+/// Whether `family` is the one that repeats large calls.
+pub(in crate::ops) fn is_repeated(family: &Family) -> bool {
+    family.name.starts_with(REPEATS)
 }
 
 /// Whether `family` is one of those with production sizes.

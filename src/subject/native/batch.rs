@@ -2,7 +2,7 @@
 
 use super::buffer::Buffer;
 use super::plan::Plan;
-use super::table::{self, Command};
+use super::table::{Command, Copies, Table};
 use crate::call::{Outcome, Output, Placement};
 use crate::device::{Device, DeviceError, Launch, Memory, Module, Staging};
 use crate::tensor::{Tensor, bulk};
@@ -37,14 +37,14 @@ pub(super) struct Executor<'a> {
 }
 
 /// Where everything lies in the arena: tensors, then the table, then scratch space.
-struct Offsets {
-    buffers: Vec<Vec<usize>>,
-    table: usize,
+pub(super) struct Offsets {
+    pub buffers: Vec<Vec<usize>>,
+    pub table: usize,
     scratch: usize,
-    end: usize,
+    pub end: usize,
 }
 
-fn padded(bytes: usize) -> usize {
+pub(super) fn padded(bytes: usize) -> usize {
     bytes.next_multiple_of(ALIGNMENT)
 }
 
@@ -58,9 +58,9 @@ fn tensor_bytes(plan: &Plan<'_>) -> usize {
 }
 
 impl Offsets {
-    fn of(plans: &[Plan<'_>]) -> Self {
+    pub fn of(plans: &[Plan<'_>], table_words: usize) -> Self {
         let table = plans.iter().map(tensor_bytes).sum();
-        let scratch = table + padded(table::size(plans));
+        let scratch = table + padded(8 * table_words);
         let (mut next_tensor, mut end) = (0, scratch);
         let mut place = |buffer: &Buffer<'_>| {
             let next = if is_scratch(buffer) { &mut end } else { &mut next_tensor };
@@ -69,11 +69,16 @@ impl Offsets {
         let buffers = plans.iter().map(|plan| plan.buffers.iter().map(&mut place).collect());
         Self { buffers: buffers.collect(), table, scratch, end }
     }
+
+    /// The address of each plan's buffers, where the arena starts at `base`.
+    pub fn addresses(&self, base: u64) -> Vec<Vec<u64>> {
+        self.buffers.iter().map(|own| own.iter().map(|&at| base + at as u64).collect()).collect()
+    }
 }
 
 impl Arena {
     /// Device memory of at least `bytes`, and host memory for the first `staged` of them.
-    fn reserve(
+    pub fn reserve(
         &mut self,
         device: &dyn Device,
         bytes: usize,
@@ -102,7 +107,7 @@ fn pack(plans: &[Plan<'_>], mut staging: &mut [u8]) -> Vec<Contents> {
     let stretch = |plan| staging.split_off_mut(..tensor_bytes(plan)).expect("it was measured");
     let stretches: Vec<&mut [u8]> = plans.iter().map(stretch).collect();
     let fill = |(plan, stretch): (&Plan<'_>, &mut [u8])| {
-        let contents: Contents = plan.buffers.iter().map(Buffer::content).collect();
+        let contents = plan.contents();
         let mut next = 0;
         for bytes in contents.iter().flatten().map(Tensor::buffer) {
             let (cells, gap) = stretch[next..][..padded(bytes.len())].split_at_mut(bytes.len());
@@ -116,22 +121,22 @@ fn pack(plans: &[Plan<'_>], mut staging: &mut [u8]) -> Vec<Contents> {
 }
 
 /// The outcome of a plan, given what `after` says that each of its tensors now holds.
-fn outcome(
+pub(super) fn outcome(
     plan: &Plan<'_>,
-    contents: Contents,
+    contents: &[Option<Tensor>],
     stopped: Option<Outcome>,
     after: impl Fn(usize, &Tensor) -> Tensor,
 ) -> Outcome {
     let mut output = Output::default();
     for (number, (buffer, before)) in plan.buffers.iter().zip(contents).enumerate() {
         match (buffer, before) {
-            (Buffer::Operand(_), Some(before)) => output.operands.push(after(number, &before)),
+            (Buffer::Operand(_), Some(before)) => output.operands.push(after(number, before)),
             (_, Some(blank)) if output.result.is_some() => {
-                output.operands.push(after(number, &blank))
+                output.operands.push(after(number, blank))
             }
             (_, Some(blank)) => {
-                output.result = Some(after(number, &blank));
-                output.blank_result = Some(blank);
+                output.result = Some(after(number, blank));
+                output.blank_result = Some(blank.clone());
             }
             (_, None) => {}
         }
@@ -176,27 +181,25 @@ impl Executor<'_> {
     }
 
     fn run_together(&mut self, plans: &[Plan<'_>]) -> Result<Vec<Outcome>, DeviceError> {
-        let offsets = Offsets::of(plans);
+        let words = Table::words(plans, Copies::ONE);
+        let offsets = Offsets::of(plans, words);
         let (memory, staging) = self.arena.reserve(self.device, offsets.end, offsets.scratch)?;
-        let address = |&offset: &usize| memory.address() + offset as u64;
-        let addresses: Vec<Vec<u64>> =
-            offsets.buffers.iter().map(|plan| plan.iter().map(address).collect()).collect();
-        let base = address(&offsets.table);
+        let mut table = Table::at(memory.address() + offsets.table as u64, words);
+        table.add(plans, &offsets.addresses(memory.address()), Copies::ONE);
         let (tensors, rest) = staging.split_at_mut(offsets.table);
-        let (contents, (words, commands)) =
-            (pack(plans, tensors), table::write(plans, &addresses, base));
-        rest[..8 * words.len()].copy_from_slice(bytemuck::cast_slice(&words));
+        let contents = pack(plans, tensors);
+        table.pack(rest);
 
         memory.write(staging)?;
         let start = Instant::now();
-        let stopped = issue(self.device, self.modules, &commands, base, plans.len())?;
+        let stopped = issue(self.device, self.modules, &table, plans.len())?;
         memory.read(&mut [])?;
         self.busy += start.elapsed();
         memory.read(&mut staging[..offsets.table])?;
 
         let finished = (plans, contents, stopped, offsets.buffers).into_par_iter();
-        let unpack = |(plan, contents, stopped, offsets): (_, _, _, Vec<usize>)| {
-            outcome(plan, contents, stopped, |number, before| {
+        let unpack = |(plan, contents, stopped, offsets): (_, Contents, _, Vec<usize>)| {
+            outcome(plan, &contents, stopped, |number, before| {
                 before.with_buffer(&staging[offsets[number]..][..before.buffer().len()])
             })
         };
@@ -205,7 +208,7 @@ impl Executor<'_> {
 
     fn run_alone(&mut self, plan: &Plan<'_>) -> Result<Outcome, DeviceError> {
         let plans = std::slice::from_ref(plan);
-        let contents: Contents = plan.buffers.iter().map(Buffer::content).collect();
+        let contents = plan.contents();
         let mut memories = Vec::new();
         for (buffer, content) in plan.buffers.iter().zip(&contents) {
             let mut memory = self.device.allocate(buffer.bytes().max(1))?;
@@ -213,12 +216,15 @@ impl Executor<'_> {
             memories.push(memory);
         }
         let addresses = memories.iter().map(|memory| memory.address()).collect();
-        let mut table = self.device.allocate(table::size(plans).max(1))?;
-        let (words, commands) = table::write(plans, &[addresses], table.address());
-        table.write(bytemuck::cast_slice(&words))?;
+        let words = Table::words(plans, Copies::ONE);
+        let (mut memory, mut bytes) = (self.device.allocate(8 * words + 1)?, vec![0; 8 * words]);
+        let mut table = Table::at(memory.address(), words);
+        table.add(plans, &[addresses], Copies::ONE);
+        table.pack(&mut bytes);
+        memory.write(&bytes)?;
         let start = Instant::now();
-        let stopped = issue(self.device, self.modules, &commands, table.address(), 1)?.remove(0);
-        table.read(&mut [])?;
+        let stopped = issue(self.device, self.modules, &table, 1)?.remove(0);
+        memory.read(&mut [])?;
         self.busy += start.elapsed();
 
         let mut buffers = Vec::new();
@@ -227,25 +233,23 @@ impl Executor<'_> {
             memory.read(&mut bytes)?;
             buffers.push(bytes);
         }
-        Ok(outcome(plan, contents, stopped, |number, before| before.with_buffer(&buffers[number])))
+        Ok(outcome(plan, &contents, stopped, |number, before| before.with_buffer(&buffers[number])))
     }
 }
 
-/// Issues `commands`, whose table lies at `base`. Returns the outcome of each plan that a library
-/// failed or declined.
-fn issue(
+/// Issues the commands of `table`. Returns the outcome of each plan that a library failed or declined.
+pub(super) fn issue(
     device: &dyn Device,
     modules: &[Option<Box<dyn Module>>],
-    commands: &[Command<'_>],
-    base: u64,
+    table: &Table<'_>,
     plans: usize,
 ) -> Result<Vec<Option<Outcome>>, DeviceError> {
     let mut stopped = vec![None; plans];
-    for command in commands {
+    for command in &table.commands {
         let (plan, started) = match command {
             Command::Launch { module, kernel, rows, jobs } => {
                 let module = modules[*module].as_ref().expect("a plan's module is compiled first");
-                module.launch(Launch { kernel, table: base + rows, jobs })?;
+                module.launch(Launch { kernel, table: *rows, jobs })?;
                 continue;
             }
             Command::Gemm { plan, gemm } => {

@@ -15,6 +15,9 @@ mod elementwise;
 mod expm;
 mod faults;
 mod index_max;
+mod lot;
+#[cfg(test)]
+mod lot_tests;
 mod lt;
 mod matmul;
 mod plan;
@@ -27,6 +30,7 @@ mod registry;
 mod reproducer;
 mod rng;
 mod scaled;
+mod screen;
 mod softmax;
 mod sort;
 mod sources;

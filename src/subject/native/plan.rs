@@ -4,7 +4,7 @@ use super::buffer::Buffer;
 use super::tf32::Tf32Switch;
 use crate::call::Call;
 use crate::device::{Chip, Gemm, Kernel, Uniform};
-use crate::tensor::{Arrangement, Element, Layout};
+use crate::tensor::{Arrangement, Element, Layout, Tensor};
 
 /// A place in one of a call's buffers. It gets an address once the batch is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +82,7 @@ pub(super) struct Setting {
 /// The buffers and the work of one call. Actions run in order, each after the last has ended.
 pub(super) struct Plan<'a> {
     setting: &'a Setting,
-    call: &'a Call,
+    pub(super) call: &'a Call,
     /// The place of the call's operation among the registered ones.
     pub(super) module: usize,
     /// The operands come first, in their order.
@@ -103,6 +103,16 @@ impl<'a> Plan<'a> {
             actions: Vec::new(),
             uniform: None,
         }
+    }
+
+    /// A plan with no buffers yet, for work that another `module` does about the same call.
+    pub(super) fn beside(&self, module: usize) -> Self {
+        Self { module, buffers: Vec::new(), actions: Vec::new(), uniform: None, ..*self }
+    }
+
+    /// What each buffer holds before the call; `None` for scratch space.
+    pub(super) fn contents(&self) -> Vec<Option<Tensor>> {
+        self.buffers.iter().map(Buffer::content).collect()
     }
 
     pub(super) fn chip(&self) -> &'a Chip {

@@ -76,6 +76,7 @@ pub(super) const REGISTERED: &[Registration] = &[
         ..register!(wgmma: Ordinary ScaledMatmul Matmul, "product.h", "scaled.h", "wgmma.h")
     },
     register!(attention: Ordinary Attention, "views.h"),
+    Registration { variant: Some(super::screen::NAME), ..register!(screen: Ordinary Argmax) },
 ];
 
 /// The place in [`REGISTERED`] of the module for this `kind` of call of `operation`, on `variant`.
@@ -93,10 +94,10 @@ pub(super) fn module_for(operation: Operation, kind: Kind, variant: &str) -> Opt
 pub(super) fn variants(target: &Target<'_>) -> Vec<Variant> {
     let mut all: Vec<_> =
         REGISTERED.iter().flat_map(|entry| (entry.binding)().variants(target)).collect();
-    let is_kernel = |variant: &&Variant| {
-        variant.support.tier == Tier::Usual
-            && Usage::named(&variant.name, target.chip.vendor).is_none()
-    };
+    let is_ours = |variant: &Variant| Usage::named(&variant.name, target.chip.vendor).is_none();
+    // A library takes one call at a time, which is too slow for a lot's many thousand.
+    all.iter_mut().for_each(|variant| variant.support.screens = is_ours(variant));
+    let is_kernel = |variant: &&Variant| variant.support.tier == Tier::Usual && is_ours(variant);
     let mut twins: Vec<_> =
         all.iter().filter(is_kernel).filter(|_| target.driver_compiles).cloned().collect();
     for twin in &mut twins {

@@ -5,13 +5,14 @@ use super::binding::{Binding, Target};
 use super::faults::Fault;
 use super::plan::{Plan, Setting};
 use super::registry::{self, PTX, REGISTERED, Registration, module_for};
+use super::screen;
 use super::sources::Sources;
 use super::tf32::Tf32Switch;
 use super::vendor::Usage;
 use crate::call::probe::{Kind, Probe};
 use crate::call::{
-    Attachment, Call, Case, Description, Failure, Operation, Outcome, Output, Pace, Placement,
-    Step, Subject, SubjectError, Tier, Variant,
+    Attachment, Call, Case, Description, Failure, Lot, Operation, Outcome, Output, Pace, Placement,
+    ScreenRule, Screened, Step, Subject, SubjectError, Tier, Variant,
 };
 use crate::device::{self, Device, DeviceError, DeviceOptions, Library, Module, Vendor};
 use crate::subject::options::{NATIVE, SubjectOptions};
@@ -54,10 +55,10 @@ fn module_of(operation: Operation, kind: Kind, variant: &str) -> Option<usize> {
 }
 
 /// Whether the module may be missing without ending the run. A user's compiler, edited kernels or
-/// exported PTX may date from a release that had no general operations, and must go on working.
+/// exported PTX may date from a release that did not have it, and must go on working.
 fn may_be_missing(entry: &Registration, options: &SubjectOptions) -> bool {
     let lacks_it = |folder: &PathBuf| !folder.join(entry.file()).exists();
-    entry.first_operation().is_general()
+    (entry.first_operation().is_general() || entry.name == screen::NAME)
         && (options.compiler.is_some()
             || options.kernels.as_ref().is_some_and(lacks_it)
             || std::env::var_os("ULPWISE_PTX").is_some_and(|folder| !folder.is_empty()))
@@ -189,25 +190,14 @@ impl Native {
         }
         started.map_err(DeviceError::fatal)
     }
-}
 
-impl Subject for Native {
-    fn description(&self) -> &Description {
-        &self.description
-    }
-
-    fn prepare(&mut self, wanted: &[(&Variant, DType)]) -> Result<(), SubjectError> {
-        let libraries = wanted
-            .iter()
-            .filter_map(|(variant, _)| Usage::named(&variant.name, self.setting.chip.vendor));
-        let libraries: Vec<_> = libraries.map(|usage| usage.library).collect();
-        let modules = wanted.iter().filter_map(|(variant, _)| {
-            module_of(variant.operation, variant.support.kind, &variant.name)
-        });
-        self.compile(modules.collect(), &libraries)
-    }
-
-    fn run(&mut self, steps: &[Step], placement: Placement) -> Result<Vec<Outcome>, SubjectError> {
+    /// Plans `steps` and hands the plans to `work`. Also returns the outcome of each step that needs
+    /// no work, and `None` for each that has a plan.
+    fn execute<T>(
+        &mut self,
+        steps: &[Step],
+        work: impl FnOnce(&mut Executor<'_>, &[Plan<'_>]) -> Result<T, DeviceError>,
+    ) -> Result<(Vec<Option<Outcome>>, T), SubjectError> {
         // A step that names no variant gets a usual one.
         let module = |step: &Step| {
             let variant = step.variant.as_deref().unwrap_or_default();
@@ -215,7 +205,6 @@ impl Subject for Native {
             module_of(step.call.operation().filter(|_| works)?, step.call.kind(), variant)
         };
         self.compile(steps.iter().filter_map(module).collect(), &[])?;
-        // `None` stands for the outcome of the next plan.
         let (mut settled, mut plans) = (Vec::with_capacity(steps.len()), Vec::new());
         for step in steps {
             if let Call::AllowTf32 { enabled } = step.call {
@@ -243,9 +232,61 @@ impl Subject for Native {
             arena: &mut self.arena,
             busy: Duration::ZERO,
         };
-        let mut ran = executor.run(&plans, placement).map_err(DeviceError::fatal)?.into_iter();
+        let ran = work(&mut executor, &plans).map_err(DeviceError::fatal)?;
         self.busy = executor.busy;
+        Ok((settled, ran))
+    }
+}
+
+impl Subject for Native {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn prepare(&mut self, wanted: &[(&Variant, DType)]) -> Result<(), SubjectError> {
+        let libraries = wanted
+            .iter()
+            .filter_map(|(variant, _)| Usage::named(&variant.name, self.setting.chip.vendor));
+        let libraries: Vec<_> = libraries.map(|usage| usage.library).collect();
+        let modules = wanted.iter().filter_map(|(variant, _)| {
+            module_of(variant.operation, variant.support.kind, &variant.name)
+        });
+        self.compile(modules.collect(), &libraries)
+    }
+
+    fn run(&mut self, steps: &[Step], placement: Placement) -> Result<Vec<Outcome>, SubjectError> {
+        let (settled, ran) =
+            self.execute(steps, |executor, plans| executor.run(plans, placement))?;
+        let mut ran = ran.into_iter();
         Ok(settled.into_iter().filter_map(|outcome| outcome.or_else(|| ran.next())).collect())
+    }
+
+    fn screen(
+        &mut self,
+        lot: &Lot,
+        steps: &[Step],
+        rules: &[ScreenRule],
+    ) -> Result<Option<Screened>, SubjectError> {
+        let module = module_of(Operation::Argmax, Kind::Ordinary, screen::NAME);
+        let module = module.expect("the screen is registered");
+        self.compile([module].into(), &[])?;
+        let missing = self.missing.get(&module).cloned();
+        let (settled, screened) = self.execute(steps, |executor, plans| {
+            if missing.is_some() || plans.len() < rules.len() {
+                return Ok(
+                    Err(missing.unwrap_or_else(|| "the variant declines a template".into())),
+                );
+            }
+            match executor.run_lot(lot, plans, rules, module) {
+                Err(full @ DeviceError::OutOfMemory(_)) => Ok(Err(full.to_string())),
+                screened => screened.map(Ok),
+            }
+        })?;
+        Ok(Some(screened.unwrap_or_else(|reason| {
+            let own = settled.into_iter().flatten().find(|it| matches!(it, Outcome::Declined(_)));
+            let declined = own.unwrap_or(Outcome::Declined(reason));
+            Screened { returned: vec![(lot.cases.start, Some(declined))], digest: 0 }
+        })))
     }
 
     fn device_time(&self) -> Option<Duration> {

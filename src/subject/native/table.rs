@@ -10,7 +10,7 @@ const ROW_WORDS: usize = 2;
 
 /// One thing to ask of the device.
 pub(super) enum Command<'a> {
-    /// `rows` is the distance in bytes from the table's start to the rows of its blocks.
+    /// `rows` is the address of the rows of its blocks.
     Launch {
         module: usize,
         kernel: &'a Kernel,
@@ -27,13 +27,27 @@ pub(super) enum Command<'a> {
     },
 }
 
-/// The bytes of the table that [`write`] gives.
-pub(super) fn size(plans: &[Plan<'_>]) -> usize {
-    let words = |action: &Action| match action {
-        Action::Launch { blocks, fields, .. } => fields.0.len() + ROW_WORDS * *blocks as usize,
-        Action::Gemm(_) => 0,
-    };
-    8 * plans.iter().flat_map(|plan| &plan.actions).map(words).sum::<usize>()
+/// How often each plan runs, and how far its buffers lie from those of the copy before.
+#[derive(Clone, Copy)]
+pub(super) struct Copies {
+    pub count: usize,
+    pub bytes_apart: usize,
+}
+
+impl Copies {
+    pub const ONE: Self = Self { count: 1, bytes_apart: 0 };
+
+    fn shifts(self) -> impl Iterator<Item = u64> {
+        (0..self.count).map(move |copy| (copy * self.bytes_apart) as u64)
+    }
+}
+
+/// The descriptors of some plans' jobs, and the commands that run them.
+pub(super) struct Table<'a> {
+    /// The address at which the words will lie.
+    base: u64,
+    words: Vec<u64>,
+    pub commands: Vec<Command<'a>>,
 }
 
 /// Leaves addresses out, so that a job has the same key alone and in a batch.
@@ -44,51 +58,74 @@ fn key(fields: &Fields) -> u64 {
     })
 }
 
-/// The table that will lie at `base`, and the commands that run `plans`. `buffers` holds, for each
-/// plan, the address of each of its buffers.
-pub(super) fn write<'a>(
-    plans: &'a [Plan<'_>],
-    buffers: &[Vec<u64>],
-    base: u64,
-) -> (Vec<u64>, Vec<Command<'a>>) {
-    let (mut words, mut commands) = (Vec::with_capacity(size(plans) / 8), Vec::new());
-    let address = |plan: usize, at: Pointer| buffers[plan][at.buffer].wrapping_add_signed(at.bytes);
-    commands.extend(plans.iter().enumerate().filter_map(|(plan, own)| {
-        let Uniform { first, count, restart } = own.uniform?;
-        Some(Command::Uniform {
-            plan,
-            draw: Uniform { first: address(plan, first), count, restart },
-        })
-    }));
-    for stage in 0..plans.iter().map(|plan| plan.actions.len()).max().unwrap_or(0) {
-        let mut launches = BTreeMap::<_, Vec<_>>::new();
-        for (number, plan) in plans.iter().enumerate() {
-            let address = |at| address(number, at);
-            match plan.actions.get(stage) {
-                Some(Action::Launch { kernel, blocks, fields }) => {
-                    let job = Job { blocks: *blocks, key: key(fields) };
-                    let descriptor = base + 8 * words.len() as u64;
-                    launches.entry((plan.module, kernel)).or_default().push((job, descriptor));
-                    words.extend(fields.0.iter().map(|&field| match field {
-                        Field::Bits(bits) => bits,
-                        Field::Pointer(pointer) => address(pointer),
-                    }));
+impl<'a> Table<'a> {
+    /// How many words of 8 bytes `plans` take.
+    pub fn words(plans: &[Plan<'_>], copies: Copies) -> usize {
+        let words = |action: &Action| match action {
+            Action::Launch { blocks, fields, .. } => fields.0.len() + ROW_WORDS * *blocks as usize,
+            Action::Gemm(_) => 0,
+        };
+        copies.count * plans.iter().flat_map(|plan| &plan.actions).map(words).sum::<usize>()
+    }
+
+    /// An empty table that will lie at `base`, with room for so many `words`.
+    pub fn at(base: u64, words: usize) -> Self {
+        Self { base, words: Vec::with_capacity(words), commands: Vec::new() }
+    }
+
+    /// Writes the table to the start of `staging`.
+    pub fn pack(&self, staging: &mut [u8]) {
+        staging[..8 * self.words.len()].copy_from_slice(bytemuck::cast_slice(&self.words));
+    }
+
+    fn next_address(&self) -> u64 {
+        self.base + 8 * self.words.len() as u64
+    }
+
+    /// Adds `plans`, to run after all earlier ones. `buffers` holds, for each plan, the address of
+    /// each of its buffers.
+    pub fn add(&mut self, plans: &'a [Plan<'_>], buffers: &[Vec<u64>], copies: Copies) {
+        let address =
+            |plan: usize, at: Pointer| buffers[plan][at.buffer].wrapping_add_signed(at.bytes);
+        self.commands.extend(plans.iter().enumerate().filter_map(|(plan, own)| {
+            let Uniform { first, count, restart } = own.uniform?;
+            let draw = Uniform { first: address(plan, first), count, restart };
+            Some(Command::Uniform { plan, draw })
+        }));
+        for stage in 0..plans.iter().map(|plan| plan.actions.len()).max().unwrap_or(0) {
+            let mut launches = BTreeMap::<_, Vec<_>>::new();
+            for (plan, own) in plans.iter().enumerate() {
+                match own.actions.get(stage) {
+                    Some(Action::Launch { kernel, blocks, fields }) => {
+                        let job = Job { blocks: *blocks, key: key(fields) };
+                        let jobs = launches.entry((own.module, kernel)).or_default();
+                        for shift in copies.shifts() {
+                            jobs.push((Job { key: job.key ^ shift, ..job }, self.next_address()));
+                            self.words.extend(fields.0.iter().map(|&field| match field {
+                                Field::Bits(bits) => bits,
+                                Field::Pointer(at) => address(plan, at) + shift,
+                            }));
+                        }
+                    }
+                    Some(Action::Gemm(gemm)) => {
+                        self.commands.extend(copies.shifts().map(|shift| Command::Gemm {
+                            plan,
+                            gemm: gemm.resolved(|at| address(plan, at) + shift),
+                        }))
+                    }
+                    None => {}
                 }
-                Some(Action::Gemm(gemm)) => {
-                    commands.push(Command::Gemm { plan: number, gemm: gemm.resolved(address) });
+            }
+            for ((module, kernel), jobs) in launches {
+                let rows = self.next_address();
+                for &(job, descriptor) in &jobs {
+                    let count = u64::from(job.blocks);
+                    self.words
+                        .extend((0..count).flat_map(|index| [descriptor, index | count << 32]));
                 }
-                None => {}
+                let jobs = jobs.into_iter().map(|(job, _)| job).collect();
+                self.commands.push(Command::Launch { module, kernel, rows, jobs });
             }
-        }
-        for ((module, kernel), jobs) in launches {
-            let rows = 8 * words.len() as u64;
-            for &(job, descriptor) in &jobs {
-                let count = u64::from(job.blocks);
-                words.extend((0..count).flat_map(|index| [descriptor, index | count << 32]));
-            }
-            let jobs = jobs.into_iter().map(|(job, _)| job).collect();
-            commands.push(Command::Launch { module, kernel, rows, jobs });
         }
     }
-    (words, commands)
 }
