@@ -29,6 +29,13 @@ CHECKS = {
     "matmul": ("matmul/everyday/tf32/", "mma"),
     "expm": ("expm/everyday/f32/", "batched"),
 }
+# The same extents, values and layouts, made and screened on the device.
+SCREENED = ("argmax", "atomics", "matmul")
+# Operations whose tolerance is derived from a formula. The host judges each case.
+FUSED = {
+    "softmax": ("softmax/everyday/f32/", "chunked"),
+    "attention": ("attention/everyday/f16/", "flash"),
+}
 PHASES = ("generate", "copy", "device", "judge")
 CUBE = "matmul/cube/tf32/cublas"
 SMALL_FAILURE = ("argmax/ties/f32/looped", "--fault", "argmax-later-tie-wave")
@@ -90,17 +97,23 @@ def soaks(options: argparse.Namespace, check: str, *flags: str, times: int = 1) 
 
 
 def native(options: argparse.Namespace) -> None:
-    rates = [["Cases a second", "Plain loop", "ulpwise", "Times"]]
-    shares = [["Share of our time", *PHASES, "Start-up, s"]]
-    for operation, (check, variant) in CHECKS.items():
+    rates = [["Cases a second", "Family", "Plain loop", "ulpwise", "Times", "Judged on the host"]]
+    shares = [["Share of our time", "Family", *PHASES, "Start-up, s"]]
+    for operation, (check, variant) in (CHECKS | FUSED).items():
         loop = partial(usual_way.plain_loop, operation, options.peer_on, options.seconds / 2)
-        theirs, runs = warmed(loop, options.repeats), soaks(options, check + variant)
-        ours = [run.rate for run in runs]
-        rates.append([operation, spread(theirs), spread(ours), ratio(ours, theirs)])
-        total = sum(run.check["seconds"] for run in runs)
-        spent = [sum(run.check["phases"][phase] for run in runs) / total for phase in PHASES]
-        start_up = spread([run.start_up for run in runs], ".2f")
-        shares.append([operation, *(f"{share:.0%}" for share in spent), start_up])
+        theirs = warmed(loop, options.repeats)
+        for family in ("everyday", "screened-everyday")[: 1 + (operation in SCREENED)]:
+            runs = soaks(options, check.replace("everyday", family) + variant)
+            ours, row = [run.rate for run in runs], [operation, f"`{family}`"]
+            cases, screened, seconds = (
+                sum(run.check.get(key, 0) for run in runs)
+                for key in ("cases", "screened", "seconds")
+            )
+            on_host = f"{cases - screened:,} of {cases:,}"
+            rates.append([*row, spread(theirs), spread(ours), ratio(ours, theirs), on_host])
+            spent = [sum(run.check["phases"][phase] for run in runs) / seconds for phase in PHASES]
+            start_up = spread([run.start_up for run in runs], ".2f")
+            shares.append([*row, *(f"{share:.0%}" for share in spent), start_up])
     table(*rates)
     table(*shares)
 

@@ -13,9 +13,11 @@ from functools import partial
 
 import torch
 from hypothesis import HealthCheck, Phase, given, settings, strategies
+from torch.nn.functional import scaled_dot_product_attention
 from torch.testing import assert_close
 
 LARGEST_EXTENT = 64
+HEAD_SIZE = 64
 Test = Callable[[int, int, str], None]
 
 
@@ -52,7 +54,26 @@ def expm(m: int, n: int, device: str) -> None:
     assert_close(got.cpu().double(), torch.linalg.matrix_exp(a.double()), rtol=1e-3, atol=1e-3)
 
 
-TESTS: dict[str, Test] = {"argmax": argmax, "atomics": atomics, "matmul": product, "expm": expm}
+def softmax(m: int, n: int, device: str) -> None:
+    x = spread(m, n)
+    assert_close(x.to(device).softmax(-1).cpu(), x.double().softmax(-1).float())
+
+
+def attention(m: int, n: int, device: str) -> None:
+    operands = [spread(1, 1, length, HEAD_SIZE).half() for length in (m, n, n)]
+    got = scaled_dot_product_attention(*(x.to(device) for x in operands))
+    exact = scaled_dot_product_attention(*(x.double() for x in operands))
+    assert_close(got.cpu().double(), exact, rtol=2e-3, atol=2e-3)
+
+
+TESTS: dict[str, Test] = {
+    "argmax": argmax,
+    "atomics": atomics,
+    "matmul": product,
+    "expm": expm,
+    "softmax": softmax,
+    "attention": attention,
+}
 
 
 def allow_tf32(operation: str) -> None:

@@ -1,12 +1,13 @@
 //! The cases that a plain test loop draws: plain layouts and values, every extent from 1 to 64
 //! as likely as any other. They cover small shapes densely, and bench/ runs the same ones both ways.
 
-use crate::call::{Call, Extreme, Mode, Operation, Support};
+use crate::call::{Argument, Call, Extreme, Mode, Operation, Shape, Support};
 use crate::check::{Counts, Draw, Family, Profile};
 use crate::tensor::{DType, LayoutKind, Tensor};
 use rand::{Rng, RngExt};
 
 const LARGEST_EXTENT: usize = 64;
+const HEAD_SIZE: usize = 64;
 
 const fn family(
     operations: &'static [Operation],
@@ -29,10 +30,7 @@ const fn family(
 
 pub(super) const FAMILIES: &[Family] = &[
     Family {
-        needs: |support, mode| match support.takes_axis(Some(0), 2) {
-            true => takes_plain_matrices(support, mode),
-            false => Err("the subject does not declare axis 0".into()),
-        },
+        needs: |support, mode| takes_matrices_along(0, support, mode),
         ..family(
             &[Operation::Argmax],
             &[Mode::F32],
@@ -61,6 +59,24 @@ pub(super) const FAMILIES: &[Family] = &[
         "A matrix of order 1 to 17, with values from -1 to 1.",
         matrix_exp,
     ),
+    Family {
+        needs: |support, mode| takes_matrices_along(1, support, mode),
+        ..family(
+            &[Operation::Softmax],
+            &[Mode::F32],
+            "An m by n matrix from -1 to 1, along its rows.",
+            softmax,
+        )
+    },
+    Family {
+        needs: takes_plain_heads,
+        ..family(
+            &[Operation::Attention],
+            &[Mode::F16],
+            "One head of size 64, with m queries and n keys, and values from -1 to 1.",
+            attention,
+        )
+    },
 ];
 
 /// A case of the family of `draw`'s operation.
@@ -89,6 +105,21 @@ fn takes_plain_matrices(support: &Support, mode: Mode) -> Result<(), String> {
         .contains(&2)
         .then_some(())
         .ok_or_else(|| "the subject does not declare rank 2".into())
+}
+
+fn takes_matrices_along(axis: usize, support: &Support, mode: Mode) -> Result<(), String> {
+    match support.takes_axis(Some(axis), 2) {
+        true => takes_plain_matrices(support, mode),
+        false => Err(format!("the subject does not declare axis {axis}")),
+    }
+}
+
+fn takes_plain_heads(support: &Support, mode: Mode) -> Result<(), String> {
+    takes_plain_operands(support, mode)?;
+    let shape = Shape::default().with("d", HEAD_SIZE).with("m", LARGEST_EXTENT).with("n", 1);
+    (support.attention.takes_shape(&shape))
+        .then_some(())
+        .ok_or_else(|| format!("the subject does not declare the shape {shape}"))
 }
 
 fn extent(draw: &mut Draw<'_>) -> usize {
@@ -151,4 +182,19 @@ fn matrix_exp(draw: &mut Draw<'_>) -> Vec<Call> {
     vec![Call::MatrixExp {
         a: filled(draw, DType::F32, &[order, order], |random| single(spread(random))),
     }]
+}
+
+fn softmax(draw: &mut Draw<'_>) -> Vec<Call> {
+    let shape = [extent(draw), extent(draw)];
+    let x = filled(draw, DType::F32, &shape, |random| single(spread(random)));
+    vec![Call::new(Operation::Softmax, [x.into(), Some(1_usize).into()])]
+}
+
+fn attention(draw: &mut Draw<'_>) -> Vec<Call> {
+    let (m, n) = (extent(draw), extent(draw));
+    let half = |random| DType::F16.encode(spread(random).into());
+    let [q, k, v] =
+        [m, n, n].map(|length| filled(draw, DType::F16, &[1, 1, length, HEAD_SIZE], half).into());
+    let (mask, scale) = (Argument::from(None::<Tensor>), (HEAD_SIZE as f64).sqrt().recip());
+    vec![Call::new(Operation::Attention, [q, k, v, mask, false.into(), scale.into()])]
 }
