@@ -1,7 +1,7 @@
 //! The cases that a plain test loop draws: plain layouts and values, every extent from 1 to 64
 //! as likely as any other. They cover small shapes densely, and bench/ runs the same ones both ways.
 
-use crate::call::{Argument, Call, Extreme, Mode, Operation, Shape, Support};
+use crate::call::{Argument, Call, Causal, Extreme, Mode, Operation, Shape, Support};
 use crate::check::{Counts, Draw, Family, Profile};
 use crate::tensor::{DType, LayoutKind, Tensor};
 use rand::{Rng, RngExt};
@@ -117,9 +117,11 @@ fn takes_matrices_along(axis: usize, support: &Support, mode: Mode) -> Result<()
 fn takes_plain_heads(support: &Support, mode: Mode) -> Result<(), String> {
     takes_plain_operands(support, mode)?;
     let shape = Shape::default().with("d", HEAD_SIZE).with("m", LARGEST_EXTENT).with("n", 1);
-    (support.attention.takes_shape(&shape))
+    let is_taken =
+        support.attention.takes_shape(&shape) && support.attention.causal != Causal::Always;
+    is_taken
         .then_some(())
-        .ok_or_else(|| format!("the subject does not declare the shape {shape}"))
+        .ok_or_else(|| format!("the subject does not declare unmasked calls of {shape}"))
 }
 
 fn extent(draw: &mut Draw<'_>) -> usize {
