@@ -111,8 +111,22 @@ fn varied(draw: &mut Draw<'_>) -> Vec<Call> {
     };
     let add = |shape: Shape, &(name, max): &(&str, usize)| shape.with(name, draw.extent(max));
     let shape = largest.iter().fold(Shape::default(), add);
-    // Where sums may overflow, any result is legal, and only the host knows that.
-    sizes::in_any_values(draw, shape, |family| !family.starts_with("overflow"))
+    loop {
+        let calls = sizes::in_any_values(draw, shape.clone());
+        if !may_overflow(&calls[0]) {
+            return calls;
+        }
+    }
+}
+
+/// Whether `call` is a product whose copies' sums may overflow. Any result would be legal there, so
+/// no error could be planted.
+fn may_overflow(call: &Call) -> bool {
+    let Call::Matmul { a, b } = call else { return false };
+    let largest = |x: &Tensor| {
+        x.values().into_iter().filter(|value| value.is_finite()).map(f64::abs).fold(0.0, f64::max)
+    };
+    largest(a) * largest(b) * ScreenRule::MAX_EXTENT as f64 >= f64::from(f32::MAX) / 2.0
 }
 
 /// The rule for the copies of `template`, which belongs to `lot`.

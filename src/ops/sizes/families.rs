@@ -166,15 +166,9 @@ fn filled(draw: &mut Draw<'_>, shape: Shape, (name, generate): Source, dense: bo
     generate(&mut draw.given_shape(shape, name, &variant))
 }
 
-/// The case of `draw` at `shape`, in any layout. The operation's families take turns with its
-/// values, those that are `wanted` by name.
-pub(in crate::ops) fn in_any_values(
-    draw: &mut Draw<'_>,
-    shape: Shape,
-    wanted: fn(&str) -> bool,
-) -> Vec<Call> {
+/// The case of `draw` at `shape`, in any layout, with the values of one of the operation's families.
+pub(in crate::ops) fn in_any_values(draw: &mut Draw<'_>, shape: Shape) -> Vec<Call> {
     let mut sources = borrowed(draw.operation, draw.support, draw.mode);
-    sources.retain(|(family, _)| wanted(family));
     sources.extend(ordinary(draw.operation));
     let turn = draw.pick(0..sources.len());
     filled(draw, shape, sources[turn], false)

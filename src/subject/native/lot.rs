@@ -13,11 +13,10 @@ use crate::tensor::{Tensor, bulk};
 use rayon::prelude::*;
 use std::ops::Range;
 use std::time::Instant;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// A round has as many slots as fit these bytes, and at most so many beside the planted one.
 const ROUND_BYTES: usize = 512 << 20;
-const MAX_SLOTS: usize = 128;
+const MAX_SLOTS: usize = 64;
 /// Once this many bytes have come back for flagged cases, later ones stay unjudged.
 const MAX_FLAGGED_BYTES: usize = 32 << 20;
 
@@ -49,8 +48,9 @@ impl<'a> Places<'a> {
         let first_sums = take(0);
         let template = |(position, lists): (usize, Vec<usize>)| {
             let (tensors, offsets) = (&tensors[position][..], &offsets.buffers[position][..]);
-            let sums = take(count * blocks_a_slot(tensors) * size_of::<Sums>());
-            Template { position, screen: screens[position], tensors, offsets, lists, sums }
+            let blocks = blocks_a_slot(tensors);
+            let sums = take(count * blocks * size_of::<Sums>());
+            Template { position, screen: screens[position], tensors, offsets, lists, sums, blocks }
         };
         let templates = lists.into_iter().enumerate().map(template).collect();
         Self { slots, templates, sums: first_sums..padded(end) }
@@ -76,6 +76,8 @@ impl<'a> Places<'a> {
 struct Sieve {
     /// That of the lot's first case, which its repeats must have too.
     first_digest: Option<u64>,
+    /// Of all the cases so far, in order.
+    digest: u64,
 }
 
 impl Sieve {
@@ -84,6 +86,23 @@ impl Sieve {
         let [balance, digest] = template.sums_of(slot, staging);
         let differs = *self.first_digest.get_or_insert(digest) != digest;
         (balance != 0 || template.screen == ScreenRule::SameBits && differs, digest)
+    }
+
+    /// The cases in `slot` that the host must judge. The slot starts with case `first` of `lot`.
+    fn wanted(
+        &mut self,
+        (lot, templates): (&Lot, &[Template<'_>]),
+        [slot, first]: [usize; 2],
+        staging: &[u8],
+    ) -> Vec<usize> {
+        let cases = (first..).zip(templates).filter(|(index, _)| lot.cases.contains(index));
+        let wanted = |(index, template): (usize, _)| {
+            let (is_flagged, digest) = self.read(template, slot, staging);
+            // Each case's digest is a hash already, so any odd factor keeps their order apart.
+            self.digest = self.digest.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(digest);
+            (is_flagged || lot.is_sample(index)).then_some(index)
+        };
+        cases.filter_map(wanted).collect()
     }
 
     /// An error if the screen has passed the wrong output in the `planted` slot.
@@ -147,7 +166,7 @@ impl Executor<'_> {
         table.pack(&mut staging[sums.end..]);
         memory.write(staging)?;
 
-        let (mut screened, mut sieve, mut fetched) = (Screened::default(), Sieve::default(), 0);
+        let (mut returned, mut sieve, mut fetched) = (Vec::new(), Sieve::default(), 0);
         let (planted, start) =
             (slots.count - 1, lot.cases.start - lot.template_of(lot.cases.start));
         for first in (start..lot.cases.end).step_by(planted * plans.len()) {
@@ -158,17 +177,11 @@ impl Executor<'_> {
             self.busy += began.elapsed();
             templates.iter().try_for_each(|template| sieve.check(template, planted, staging))?;
             for slot in 0..planted {
-                let mut wanted = Vec::new();
-                for (index, template) in (first + slot * plans.len()..).zip(templates) {
-                    if lot.cases.contains(&index) {
-                        let (is_flagged, digest) = sieve.read(template, slot, staging);
-                        screened.digest = xxh3_64_with_seed(&digest.to_le_bytes(), screened.digest);
-                        wanted.extend((is_flagged || lot.is_sample(index)).then_some(index));
-                    }
-                }
+                let wanted =
+                    sieve.wanted((lot, templates), [slot, first + slot * plans.len()], staging);
                 let has_sample = wanted.iter().any(|&index| lot.is_sample(index));
                 if !has_sample && (wanted.is_empty() || fetched >= MAX_FLAGGED_BYTES) {
-                    screened.returned.extend(wanted.into_iter().map(|index| (index, None)));
+                    returned.extend(wanted.into_iter().map(|index| (index, None)));
                     continue;
                 }
                 fetched += if has_sample { 0 } else { offsets.table };
@@ -183,9 +196,9 @@ impl Executor<'_> {
                     };
                     (index, Some(outcome(&plans[own], &contents[own], stopped[own].clone(), after)))
                 };
-                screened.returned.par_extend(wanted.into_par_iter().map(unpack));
+                returned.par_extend(wanted.into_par_iter().map(unpack));
             }
         }
-        Ok(screened)
+        Ok(Screened { returned, digest: sieve.digest })
     }
 }

@@ -98,6 +98,8 @@ pub(super) struct Template<'a> {
     /// Of each tensor's list of cells.
     pub lists: Vec<usize>,
     pub sums: usize,
+    /// Those that fill and screen one of its copies.
+    pub blocks: usize,
 }
 
 /// The kernel of `screen`, the shared memory that it needs of its own, and its numbers.
@@ -123,7 +125,7 @@ fn test_of(screen: ScreenRule) -> (&'static str, usize, Vec<u64>) {
 impl Template<'_> {
     /// What the screen's blocks found in one `slot`, together, as it was read to `staging`.
     pub fn sums_of(&self, slot: usize, staging: &[u8]) -> Sums {
-        let bytes = blocks_a_slot(self.tensors) * size_of::<Sums>();
+        let bytes = self.blocks * size_of::<Sums>();
         let blocks = staging[self.sums + slot * bytes..][..bytes].chunks(size_of::<Sums>());
         blocks.map(bytemuck::pod_read_unaligned).fold([0; 2], |sums: Sums, block: Sums| {
             std::array::from_fn(|word| sums[word].wrapping_add(block[word]))
@@ -140,7 +142,7 @@ impl Template<'_> {
     ) -> (Plan<'p>, Plan<'p>) {
         let at = |bytes: usize| Pointer { buffer: 0, bytes: bytes as i64 };
         let first_slot = Pointer { buffer: 1, bytes: 0 };
-        let blocks = blocks_a_slot(self.tensors);
+        let blocks = self.blocks;
         let (entry, own_bytes, mut numbers) = test_of(self.screen);
         numbers.resize(TEST_WORDS, 0);
         let fields = Fields::default()
