@@ -29,6 +29,15 @@ fn a_family_catches_its_kind(#[case] family: &str, #[case] fault: &str) {
     Fixture::new(&argmax("")).run(&format!("{filter} --cases 4")).ends(0, &["1 passed"]);
 }
 
+#[rstest]
+#[case::one_call_is_spoiled("if next(calls) == 9: at[-1] ^= 1", 1, "not-extreme")]
+#[case::none_is("", 0, "12 cases")]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_repeat_that_differs_is_judged(#[case] fault: &str, #[case] code: i32, #[case] words: &str) {
+    let text = format!("import itertools\ncalls = itertools.count()\n{}", argmax(fault));
+    Fixture::new(&text).run("argmax/repeats --profile full --cases 12").ends(code, &[words]);
+}
+
 const AT_ONE_SIZE: &str = "if (rows, n) == (3, 777): at[-1] = 0";
 
 #[rstest]

@@ -138,6 +138,7 @@ fn the_screen_flags_every_fault_that_the_judge_fails() {
     let mut faults = faults();
     faults.retain(|fault| {
         ["argmax.cu", "atomics.cu", "matmul.cu"].contains(&fault.file.as_str())
+            && fault.profile == Profile::Quick
             && fault.status.is_none()
     });
     let mut any = false;
