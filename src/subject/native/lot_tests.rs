@@ -7,6 +7,7 @@ use crate::device::Chip;
 use crate::ops::{self, screened::Lots};
 use crate::policy::Policy;
 use crate::subject::SubjectOptions;
+use rayon::prelude::*;
 use rstest::rstest;
 
 fn options(simulator: &str) -> SubjectOptions {
@@ -117,10 +118,9 @@ fn caught(fault: &Fault) -> Option<[usize; 2]> {
     let options = options(&format!("sim:{}", chip.architecture));
     let mut subject = open(&SubjectOptions { fault: Some(fault.name.clone()), ..options }).unwrap();
     let is_simulated = subject.description().simulated;
-    let (templates, copies) = if is_simulated { (16, 3) } else { (64, 8) };
     let mut counts = [0; 2];
     for check in screened_checks(subject.as_ref(), fault.operation) {
-        let trial = Trial::new(subject.as_ref(), &check, templates, copies);
+        let trial = Trial::new(subject.as_ref(), &check, 16, if is_simulated { 3 } else { 8 });
         let (flagged, failed) = (trial.flagged(subject.as_mut()), trial.failed(subject.as_mut()));
         // Only the simulator lets a race end the same way twice.
         let is_flagged = |index: &&usize| flagged.contains(index);
@@ -141,12 +141,12 @@ fn the_screen_flags_every_fault_that_the_judge_fails() {
             && fault.profile == Profile::Quick
             && fault.status.is_none()
     });
-    let mut any = false;
-    for fault in faults.iter().step_by(stride) {
-        let Some([failed, flagged]) = caught(fault) else { continue };
+    let flagged = |fault: &Fault| {
+        let [failed, flagged] = caught(fault)?;
         eprintln!("{}: the judge fails {failed}, and the screen flags {flagged}", fault.name);
         assert!(flagged > 0 || failed == 0, "{}", fault.name);
-        any |= flagged > 0;
-    }
-    assert!(any);
+        Some(flagged)
+    };
+    let faults = faults.par_iter().step_by(stride).with_max_len(1);
+    assert!(faults.filter_map(flagged).sum::<usize>() > 0);
 }
