@@ -87,9 +87,11 @@ impl<'a> Attention<'a> {
         softmax(self.scores(), -1).rounded()
     }
 
-    /// The output, which split-KV kernels round once more, as they store its parts in the dtype.
+    /// The output, whose parts a split-KV kernel stores in the dtype. Parts may cancel, so rounding
+    /// them costs up to u·Σp|v|, as one more rounding of the weights does. The rounding of the sum
+    /// is for parts that underflow.
     pub fn output(self) -> Expr<'a> {
-        self.weights().matmul(self.v).rounded()
+        self.weights().rounded().matmul(self.v).rounded()
     }
 
     /// [`Self::output`], with no rule where Σ|v| over the visible keys overflows, since kernels

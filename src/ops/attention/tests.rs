@@ -100,6 +100,18 @@ fn a_blind_row_is_a_trait_and_frees_no_other_row(#[case] blind: f64, #[case] kin
     assert!(failure(&backward(&call), &[&[blind, 1.1], anything, anything]).is_some());
 }
 
+/// Two keys to a part, in f16, give the partial outputs 0.686 and -1.125, and then -0.022705. The
+/// exact output is -0.022203, and u·Σp|v| is 0.00042.
+#[rstest]
+#[case(-0.022_705_078_125, false)]
+#[case(-0.023_2, true)]
+fn rounded_partial_outputs_may_cancel(#[case] got: f64, #[case] is_wrong: bool) {
+    let (k, v) =
+        ([0.96875, 0.3125, 0.046875, 0.421875], [0.515625, 1.015625, -1.953125, -0.5546875]);
+    let call = column_call(DType::F16, [&[1.0], &k, &v], &[]);
+    assert_eq!(failure(&call, &[&[got]]).is_some(), is_wrong);
+}
+
 #[test]
 fn a_wrong_gradient_names_its_result_and_its_key() {
     let call = backward(&column_call(DType::F32, [&[0.0], &[1.0, -1.0], &[3.0, 1.0]], &[]));
