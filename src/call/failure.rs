@@ -197,6 +197,10 @@ impl Failure {
         [Self::CRASH, Self::TIMEOUT].contains(&self.rule.as_str())
     }
 
+    pub(crate) fn is_timeout(&self) -> bool {
+        self.rule == Self::TIMEOUT
+    }
+
     /// A failure of `rule`. The step is filled in by the judge of the whole case.
     pub fn new(rule: &str, message: impl Into<String>) -> Self {
         Self {

@@ -30,6 +30,8 @@ pub(super) struct WorkerDeath {
     pub batch: Option<Batch>,
     /// Whether it was known to be inside one call, as opposed to somewhere in a whole batch.
     pub in_one_call: bool,
+    /// The longest that it had been silent before, and yet gone on.
+    pub slowest: Duration,
 }
 
 impl WorkerDeath {
@@ -57,6 +59,7 @@ pub(super) struct WorkerHandle {
     /// Disconnects once the worker and all its children have closed standard error.
     stderr_closed: mpsc::Receiver<()>,
     batch: Option<Batch>,
+    slowest: Duration,
 }
 
 /// `None` for a line that the worker's death cut short, since how it died says more.
@@ -113,15 +116,15 @@ impl WorkerHandle {
             listen(stderr, &lines, listener.as_ref());
             drop(closed);
         });
-        let launch = launch.clone();
-        let mut handle = Self { launch, group, replies, last_lines, stderr_closed, batch: None };
+        let (launch, batch, slowest) = (launch.clone(), None, Duration::ZERO);
+        let mut handle = Self { launch, group, replies, last_lines, stderr_closed, batch, slowest };
         handle.send(&Request::Open(handle.launch.subject.clone(), handle.launch.policy.clone()))?;
         Ok(handle)
     }
 
     /// Waits until the subject is open, and returns it with the policy in force.
     pub fn open(&mut self) -> Result<(Description, Policy), RunError> {
-        match self.receive(SETUP_TIMEOUT)? {
+        match self.receive(&|_| SETUP_TIMEOUT)? {
             Ok(Reply::Opened(description, policy)) => Ok((*description, policy)),
             Ok(other) => Err(out_of_turn(&other)),
             Err(death) => Err(RunError::Environment(format!(
@@ -143,9 +146,9 @@ impl WorkerHandle {
         Ok(())
     }
 
-    /// Waits for the next reply. Each call of the subject may take `limit`.
-    pub fn receive(&mut self, limit: Duration) -> Answer {
-        let outside = SETUP_TIMEOUT.max(limit);
+    /// Waits for the next reply. Each call of the subject may take the `limit` of its job.
+    pub fn receive(&mut self, limit: &dyn Fn(usize) -> Duration) -> Answer {
+        let outside = SETUP_TIMEOUT.max(self.launch.timeout);
         let (mut waited, mut allowed, mut in_one_call) = (Duration::ZERO, outside, false);
         let (rule, what) = loop {
             if self.launch.cancel.load(Ordering::Relaxed) {
@@ -166,13 +169,14 @@ impl WorkerHandle {
                     break (Failure::CRASH, format!("the worker {how}"));
                 }
             };
+            let job = self.batch.as_ref().map(|batch| batch.job);
+            self.slowest = self.slowest.max(job.map_or(Duration::ZERO, |_| waited));
             waited = Duration::ZERO;
             (allowed, in_one_call) = match reply {
                 Reply::Entering { batch, time_limits } => {
-                    self.batch = Some(batch);
-                    (limit.saturating_mul(time_limits), false)
+                    (limit(self.batch.insert(batch).job).saturating_mul(time_limits), false)
                 }
-                Reply::Heartbeat { calls_left } => (limit, calls_left > 0),
+                Reply::Heartbeat { calls_left } => (limit(job.unwrap_or(0)), calls_left > 0),
                 Reply::Left => (outside, false),
                 Reply::Stopped(SubjectError::Usage(why)) => return Err(RunError::Usage(why)),
                 Reply::Stopped(SubjectError::Environment(why)) => {
@@ -184,7 +188,8 @@ impl WorkerHandle {
         };
         let failure = Failure::of(Rule::definition(rule), self.with_last_lines(what))
             .witness(Witness::Returns);
-        Ok(Err(WorkerDeath { failure, batch: self.batch.take(), in_one_call }.into()))
+        let (batch, slowest) = (self.batch.take(), self.slowest);
+        Ok(Err(WorkerDeath { failure, batch, in_one_call, slowest }.into()))
     }
 
     /// Kills the worker, and waits until its children have let go of the device too.

@@ -2,6 +2,7 @@
 
 use super::event::{CheckResult, Example, Finding, Status};
 use super::failures::{FailingCase, Failures};
+use super::hangs::Hangs;
 use crate::call::{Repeatability, WorkerGroup};
 use crate::check::{Check, Tally};
 use crate::trigger::Feature;
@@ -27,6 +28,8 @@ pub(crate) struct Job<'a> {
     pub(super) deaths: usize,
     /// Set when going on would cost a worker or a time limit for each case.
     pub(super) is_abandoned: bool,
+    /// Set when it was given up because its operation is known to hang.
+    pub(super) is_cut_short: bool,
 }
 
 impl Check {
@@ -38,15 +41,29 @@ impl Check {
 
 impl<'a> Job<'a> {
     pub fn new(check: &'a Check, cases: Range<usize>) -> Self {
-        let (round, tally, elapsed, failures, shrunk, deaths, is_abandoned) = Default::default();
-        Self { check, round, cases, tally, elapsed, failures, shrunk, deaths, is_abandoned }
+        let (round, tally, elapsed, failures, shrunk, deaths, is_abandoned, is_cut_short) =
+            Default::default();
+        Self {
+            check,
+            round,
+            cases,
+            tally,
+            elapsed,
+            failures,
+            shrunk,
+            deaths,
+            is_abandoned,
+            is_cut_short,
+        }
     }
 
     /// The status and its message, if no case has failed.
     pub(super) fn outcome(&self) -> (Status, String) {
         let tally = &self.tally;
         let declined_because = || tally.declined_because.clone().unwrap_or_default();
-        if tally.cases == 0 {
+        if self.is_cut_short {
+            (Status::Inconclusive, Hangs::reason(self.check))
+        } else if tally.cases == 0 {
             (Status::Skip, self.check.skip_reason().unwrap_or_else(declined_because))
         } else if tally.declined > tally.cases.saturating_mul(9) {
             let why = declined_because();
@@ -75,7 +92,10 @@ impl<'a> Job<'a> {
     pub(super) fn into_result(self, findings: &[Finding], seed: u64) -> CheckResult {
         let example = self.example(findings, seed);
         let failed = example.as_deref().map(|example| (example.status(), message_of(example)));
-        let (status, message) = failed.unwrap_or_else(|| self.outcome());
+        let (status, mut message) = failed.unwrap_or_else(|| self.outcome());
+        if self.is_cut_short && status.is_failure() {
+            message += &format!("\nThe check was {}", Hangs::reason(self.check));
+        }
         let Self { check, tally, elapsed, failures, .. } = self;
         let met = failures
             .rules

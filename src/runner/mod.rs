@@ -13,6 +13,7 @@ mod event;
 mod execute;
 mod failures;
 mod handle;
+mod hangs;
 mod heap;
 mod job;
 mod launch;

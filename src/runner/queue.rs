@@ -14,7 +14,8 @@ use std::time::{Duration, Instant};
 const MAX_JOBS_AT_ONCE: usize = 32;
 /// With fewer ungrouped checks than this, restarting the worker for a group is not worth its time.
 const MIN_CHECKS_FOR_GROUPS: usize = 64;
-/// Once a job has run this long, idle slots take jobs that share its code and compile it again.
+/// Once a job has run this long, an idle slot takes one that shares its code and compiles it again.
+/// Each further slot waits longer, or they would all sit in the same compiler.
 const SLOW_JOB: Duration = Duration::from_secs(1);
 
 /// What a job has in common with others, and so should not run beside them.
@@ -94,8 +95,9 @@ impl<'a> Queue<'a> {
             state.running.iter().flatten().filter(move |it| own.is_some() && it.affinity == own)
         };
         let is_held_up = |job: &Job<'a>| {
+            let slow = SLOW_JOB * rivals(job).count().pow(2) as u32;
             rivals(job).all(|rival| {
-                rival.affinity != Some(Affinity::DeviceMemory) && rival.since.elapsed() > SLOW_JOB
+                rival.affinity != Some(Affinity::DeviceMemory) && rival.since.elapsed() > slow
             })
         };
         let waiting = || state.waiting.iter();

@@ -3,6 +3,7 @@
 
 use super::error::{RunError, catch_bug};
 use super::event::{Event, Status};
+use super::hangs::Hangs;
 use super::job::Job;
 use super::queue::Queue;
 use super::slot::WorkerSlot;
@@ -65,6 +66,7 @@ pub(super) fn run(
 ) -> Result<(), RunError> {
     let (start, launch) = (Instant::now(), first.launch.clone());
     first.prepare(checks)?;
+    first.hangs = Hangs::new(launch.timeout).into();
     let jobs = checks.iter().map(|check| Job::new(check, schedule.round(check, 0)));
     let (runnable, skipped): (Vec<_>, Vec<_>) =
         jobs.partition(|job| job.check.skip_reason().is_none());
@@ -82,6 +84,7 @@ pub(super) fn run(
     let others = (1..slots).map(|_| WorkerSlot::new(&launch)).collect::<Result<Vec<_>, _>>()?;
     std::thread::scope(|scope| {
         for (number, mut slot) in (1..).zip(others) {
+            slot.hangs = first.hangs.clone();
             scope.spawn(move || scheduler.work(number, &mut slot));
         }
         scheduler.work(0, first);
@@ -126,8 +129,10 @@ impl<'a> Scheduler<'a> {
     }
 
     fn work(&self, number: usize, slot: &mut WorkerSlot) {
-        while let Some(jobs) = self.queue.take(number, self.cancel) {
-            let is_wanted = |job: &Job<'_>| job.round == 0 || self.has_time_left();
+        while let Some(mut jobs) = self.queue.take(number, self.cancel) {
+            jobs.iter_mut().for_each(|job| job.is_cut_short = slot.hangs.rule_out(job.check));
+            let is_wanted =
+                |job: &Job<'_>| !job.is_cut_short && (job.round == 0 || self.has_time_left());
             let (mut jobs, overdue): (Vec<_>, Vec<_>) = jobs.into_iter().partition(is_wanted);
             overdue.into_iter().for_each(|job| self.finish(job));
             let ran = catch_bug(|| "running checks".into(), || self.run(slot, &mut jobs));
@@ -156,6 +161,9 @@ impl<'a> Scheduler<'a> {
         let found = self.triage.examine(slot, job, suspect);
         job.elapsed += start.elapsed();
         found.into_iter().for_each(|finding| self.emit(Event::Found(finding.into())));
+        if slot.hangs.is_known(job.check) {
+            self.notify(slot.hangs.notice(job.check));
+        }
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use super::error::RunError;
 use super::handle::{Answer, WorkerDeath, WorkerHandle, out_of_turn};
+use super::hangs::Hangs;
 use super::job::Job;
 use super::launch::Launch;
 use super::protocol::{Batch, Order, Progress, Reply, Request};
@@ -10,8 +11,10 @@ use crate::check::{Check, Verdict};
 use crate::policy::{Behaviour, Policy};
 use crate::trigger::Cause;
 use std::collections::VecDeque;
+use std::mem::take;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// The cases that a worker has run, oldest first.
@@ -36,6 +39,7 @@ pub(crate) struct Suspect {
 /// exclusive mode can be tested.
 pub struct WorkerSlot {
     pub(super) launch: Launch,
+    pub(super) hangs: Arc<Hangs>,
     /// Started when it is first needed.
     worker: Option<WorkerHandle>,
     group: Option<WorkerGroup>,
@@ -52,7 +56,8 @@ fn scratch_error(error: std::io::Error) -> RunError {
 impl WorkerSlot {
     pub(super) fn new(launch: &Launch) -> Result<Self, RunError> {
         let scratch = crate::files::private_tempdir().map_err(scratch_error)?;
-        Ok(Self { launch: launch.clone(), worker: None, group: None, history: [].into(), scratch })
+        let (launch, hangs) = (launch.clone(), Hangs::new(launch.timeout).into());
+        Ok(Self { launch, hangs, worker: None, group: None, history: [].into(), scratch })
     }
 
     /// Starts a worker in place of any other, and returns its subject and the policy in force.
@@ -140,6 +145,18 @@ impl WorkerSlot {
         causes: &[Cause],
         notify: &dyn Fn(String),
     ) -> Result<Option<Suspect>, RunError> {
+        self.run_within(Duration::MAX, jobs, causes, notify)
+    }
+
+    fn run_within(
+        &mut self,
+        max: Duration,
+        jobs: &mut [Job<'_>],
+        causes: &[Cause],
+        notify: &dyn Fn(String),
+    ) -> Result<Option<Suspect>, RunError> {
+        let (hangs, checks) = (self.hangs.clone(), Vec::from_iter(jobs.iter().map(|it| it.check)));
+        let limit = |job: usize| checks.get(job).map_or(max, |check| hangs.limit(check).min(max));
         let order = |job: &Job<'_>| Order {
             check: job.check.id(),
             cases: job.cases.clone(),
@@ -150,7 +167,7 @@ impl WorkerSlot {
         self.send(&Request::Run(jobs.iter().map(order).collect(), causes.to_vec()))?;
         let (start, mut booked, mut next) = (Instant::now(), Duration::ZERO, 0);
         while next < jobs.len() {
-            let Progress { tally, failures, failed } = match self.receive(self.launch.timeout)? {
+            let Progress { tally, failures, failed } = match self.receive(&limit)? {
                 Ok(Reply::Ran(progress)) => *progress,
                 Ok(Reply::Notice(notice)) => {
                     notify(notice);
@@ -162,6 +179,7 @@ impl WorkerSlot {
                         death.batch.clone().filter(|it| (next..jobs.len()).contains(&it.job));
                     let batch = batch.ok_or_else(|| death.unexplained())?;
                     let job = batch.job;
+                    self.hangs.count(checks[job], &death.failure);
                     jobs[next..job].iter().for_each(|it| self.remember(it.check, it.cases.clone()));
                     jobs[job].elapsed += start.elapsed().saturating_sub(booked);
                     let found = self.isolate(&mut jobs[job], batch, &death, causes, notify)?;
@@ -210,22 +228,27 @@ impl WorkerSlot {
             return Err(out_of_turn(&batch));
         }
         self.remember(job.check, job.cases.start..batch.end - 1);
-        let history = std::mem::take(&mut self.history);
+        let (history, timed_out) = (take(&mut self.history), death.failure.is_timeout());
+        // One call has had the whole limit, so it is enough to see which is far slower than the rest.
+        let is_proved = timed_out && death.in_one_call;
+        let max =
+            if is_proved { self.hangs.short_limit().max(2 * death.slowest) } else { Duration::MAX };
         // The death is a failure even if no new worker starts to look into it.
         let can_isolate = batch.len() > 1 && self.start().is_ok();
         while can_isolate && job.cases.start < if is_merely_slow { end } else { batch.end } {
             // The cases before the batch run again too, since their verdicts died with the worker.
             let (start, before) = (job.cases.start, job.elapsed);
             job.cases.end = batch.start.max(start + 1);
-            let found = self.run(std::slice::from_mut(job), causes, notify);
+            let found = self.run_within(max, std::slice::from_mut(job), causes, notify);
             job.cases.end = end;
-            if !matches!(found, Ok(None)) {
-                return found;
+            if let Some(suspect) = found? {
+                let is_same = is_proved && suspect.failure.is_timeout();
+                let failure = if is_same { death.failure.clone() } else { suspect.failure };
+                return Ok(Some(Suspect { failure, ..suspect }));
             }
             took += if start < batch.start { Duration::ZERO } else { job.elapsed - before };
             // The limit is for one call, but a subject without heartbeats gets it for a whole batch.
-            let timed_out = death.failure.rule == Failure::TIMEOUT && !death.in_one_call;
-            is_merely_slow = timed_out && 2 * took > self.launch.timeout;
+            is_merely_slow = timed_out && !is_proved && 2 * took > self.hangs.limit(job.check);
         }
         if is_merely_slow {
             let id = job.check.id();
@@ -268,7 +291,7 @@ impl WorkerSlot {
     }
 
     /// Keeps the worker only if it answers.
-    fn receive(&mut self, limit: Duration) -> Answer {
+    fn receive(&mut self, limit: &dyn Fn(usize) -> Duration) -> Answer {
         let answer = self.worker.as_mut().expect("it has been sent a request").receive(limit);
         self.worker.take_if(|_| !matches!(answer, Ok(Ok(_))));
         answer
@@ -276,6 +299,6 @@ impl WorkerSlot {
 
     fn ask(&mut self, request: &Request, limit: Duration) -> Answer {
         self.send(request)?;
-        self.receive(limit)
+        self.receive(&|_| limit)
     }
 }

@@ -65,11 +65,22 @@ impl<'a> Triage<'a> {
         suspect: Suspect,
     ) -> Vec<Finding> {
         let Suspect { index, mut failure, is_control, history, .. } = suspect;
+        let is_proof = failure.is_timeout() && !is_control && slot.hangs.add_proof(job.check);
+        if failure.is_timeout() && !is_proof && slot.hangs.is_known(job.check) {
+            (job.is_abandoned, job.is_cut_short) = (true, true);
+            if !is_control {
+                return Vec::new();
+            }
+        }
         let case = job.check.case(slot.launch.subject.seed, index);
         let case = avoiding(case, &job.failures.avoided, &self.causes(), self.subject);
         // The case itself failed in some other way, and explaining that will meet the death again.
         if is_control && let Ok(verdict) = slot.replay(&case) {
-            failure = verdict.failure().cloned().unwrap_or(failure);
+            match verdict.failure() {
+                Some(own) => failure = own.clone(),
+                None if job.is_cut_short => return Vec::new(),
+                None => {}
+            }
         }
         let (failing, mut found) = ((case, failure), Vec::new());
         // One case may show several faults, so each new cause is taken out of it in turn.
@@ -85,7 +96,8 @@ impl<'a> Triage<'a> {
                 // The cases of a lot are made on the device, where no trigger can be taken out.
                 job.is_abandoned |= !cause.is_avoidable() || Lots::of(job.check).is_some();
             }
-            if !is_new || !cause.is_avoidable() || job.is_abandoned {
+            let is_over = job.is_abandoned || slot.hangs.rule_out(job.check);
+            if !is_new || !cause.is_avoidable() || is_over {
                 break;
             }
         }
@@ -102,11 +114,12 @@ impl<'a> Triage<'a> {
         failing: &(Case, Failure),
         history: &History,
     ) -> (usize, String, bool) {
-        let (check, causes, limit) = (job.check, &self.causes(), slot.launch.timeout);
+        let (check, causes) = (job.check, &self.causes());
         let operation = check.variant.operation_name();
         let earlier = causes.iter().filter(|it| it.operation == operation).count();
         let budget = Duration::from_secs(if earlier < 4 { 10 } else { 3 });
-        let mut trials = Trials { slot, subject: self.subject, check, causes, budget, limit };
+        let mut trials =
+            Trials { slot, subject: self.subject, check, causes, budget, is_impatient: false };
         let (rest, examined) = match trials.explain(failing.clone()) {
             Ok(Explanation::Known(id, rule)) => return (id, rule, false),
             Ok(Explanation::New(rest)) if earlier >= MAX_FINDINGS => {
@@ -116,6 +129,16 @@ impl<'a> Triage<'a> {
             Ok(Explanation::New(rest)) => ((*rest).clone(), trials.examine(&rest, history)),
             Err(error) => (failing.clone(), Err(error)),
         };
+        // Another slot may have found the trigger meanwhile, from a case that shows it better.
+        let newer = &self.causes();
+        if newer.len() > causes.len()
+            && !examined.as_ref().is_ok_and(|(_, trigger)| !trigger.is_vague())
+            && !rest.1.is_fatal()
+            && let Ok(Explanation::Known(id, rule)) =
+                (Trials { causes: newer, ..trials }).explain(rest.clone())
+        {
+            return (id, rule, false);
+        }
         job.is_abandoned |= examined.is_err();
         let (mut example, trigger) =
             examined.unwrap_or_else(|error| unconfirmed(job, rest.clone(), &error));

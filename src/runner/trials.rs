@@ -65,17 +65,20 @@ pub(super) struct Trials<'a> {
     pub causes: &'a [Cause],
     /// The time for shrinking. With the search for the trigger, it may take three times as long.
     pub budget: Duration,
-    /// The time limit of one call.
-    pub limit: Duration,
+    /// Set for cases other than the one that failed. One that hangs is then just of no use.
+    pub is_impatient: bool,
 }
 
 impl Trials<'_> {
     /// Whether a known cause explains a failing case.
     pub fn explain(&mut self, failing: (Case, Failure)) -> Result<Explanation, RunError> {
         let (known, subject) = ((self.check.variant.operation_name(), self.causes), self.subject);
-        let run = |controls: Vec<Case>| {
-            controls.iter().map(|it| self.failure(Worker::Warm, it)).collect()
+        // Under the short limit a timeout proves nothing, so such a control rules no cause out.
+        let mut control = |case: &Case| {
+            let (hangs, limit) = (self.slot.hangs.is_known(self.check), self.limit());
+            Ok(self.within(limit, case)?.filter(|it| !(hangs && it.is_timeout())))
         };
+        let run = |controls: Vec<Case>| controls.iter().map(&mut control).collect();
         Ok(explain(known, subject, vec![failing], run)?.remove(0))
     }
 
@@ -86,7 +89,7 @@ impl Trials<'_> {
         history: &History,
     ) -> Result<Examined, RunError> {
         let (case, failure) = first;
-        if failure.rule != Failure::TIMEOUT
+        if !failure.is_timeout()
             && let Some(found) = self.in_warm_worker(first)?
         {
             return Ok(found);
@@ -111,23 +114,46 @@ impl Trials<'_> {
         Example { unshrunk, unshrunk_map, ..Example::new(self.check, shrunk) }
     }
 
+    /// The time limit of a case other than the one that failed.
+    fn limit(&self) -> Duration {
+        let max = if self.is_impatient { SHRINK_TIMEOUT } else { Duration::MAX };
+        self.slot.hangs.limit(self.check).min(max)
+    }
+
+    fn within(&mut self, limit: Duration, case: &Case) -> Result<Option<Failure>, RunError> {
+        let failure = self.slot.replay_within(limit, case)?.failure().cloned();
+        Ok(failure.inspect(|failure| self.slot.hangs.count(self.check, failure)))
+    }
+
     fn failure(&mut self, worker: Worker, case: &Case) -> Result<Option<Failure>, RunError> {
         if worker == Worker::Fresh {
             self.slot.stop();
         }
-        Ok(self.slot.replay_within(self.limit, case)?.failure().cloned())
+        if self.is_impatient {
+            return self.within(self.limit(), case);
+        }
+        match self.within(self.slot.launch.timeout, case)? {
+            // Each of the dozens of further repeats might take as long.
+            Some(failure) if failure.is_timeout() => {
+                Err(RunError::Environment(format!("on a repeat, {}", failure.message)))
+            }
+            failure => Ok(failure),
+        }
     }
 
-    /// The failure, if `case` breaks `rule` so many `times` in a row.
+    /// The failure, if `case` fails `like` another so many `times` in a row. A fault that reads
+    /// stray memory may break a kindred rule each time.
     fn fails(
         &mut self,
         worker: Worker,
         case: &Case,
-        (rule, times): (&str, usize),
+        (like, times): (&Failure, usize),
     ) -> Result<Option<Failure>, RunError> {
         let mut last = None;
         for _ in 0..times {
-            last = self.failure(worker, case)?.filter(|failure| failure.rule == rule);
+            last = self
+                .failure(worker, case)?
+                .filter(|it| Symptom::of(it).is_like(&Symptom::of(like)));
             if last.is_none() {
                 break;
             }
@@ -156,7 +182,7 @@ impl Trials<'_> {
 
     /// The same trials, for cases other than the one that failed first.
     fn impatient(&mut self) -> Trials<'_> {
-        Trials { slot: self.slot, limit: self.limit.min(SHRINK_TIMEOUT), ..*self }
+        Trials { slot: self.slot, is_impatient: true, ..*self }
     }
 
     fn shrink(
@@ -165,7 +191,9 @@ impl Trials<'_> {
         fails: impl Fn(&mut Trials<'_>, &Case) -> Result<Option<Failure>, RunError>,
     ) -> Result<(Case, Failure), RunError> {
         let mut trials = self.impatient();
-        shrink(start.clone(), trials.subject, trials.budget, |case| fails(&mut trials, case))
+        shrink(start.clone(), trials.subject, trials.budget, |case| {
+            Ok(fails(&mut trials, case)?.filter(|failure| failure.rule == start.1.rule))
+        })
     }
 
     /// Shrinks in the warm worker, which is quick, and trusts that only if a fresh one agrees.
@@ -174,13 +202,13 @@ impl Trials<'_> {
         // that a race is not shrunk until it hardly ever shows.
         let (rule, crashes) = (&first.1.rule, first.1.rule == Failure::CRASH);
         let (confirmations, times) = if crashes { (1, 1) } else { (CONFIRMATIONS, 2) };
-        if self.fails(Worker::Warm, &first.0, (rule, confirmations))?.is_none() {
+        if self.fails(Worker::Warm, &first.0, (&first.1, confirmations))?.is_none() {
             return Ok(None);
         }
         let deadline = Instant::now() + 3 * self.budget;
         let simplify = |trials: &mut Self, start: &(Case, Failure)| {
             let shrunk = trials.shrink(start, |trials, case| {
-                let failure = trials.fails(Worker::Warm, case, (&start.1.rule, times))?;
+                let failure = trials.fails(Worker::Warm, case, (&start.1, times))?;
                 trials.if_new(case, failure)
             })?;
             trials.search(shrunk, deadline)
@@ -194,9 +222,9 @@ impl Trials<'_> {
         let cause = Cause::new(self.check.variant.operation_name(), trigger, &failure);
         // A cause that is known has been confirmed already.
         let confirmed = self.causes.iter().any(|known| known.covers(&cause))
-            || self.fails(Worker::Fresh, &case, (&failure.rule, 1))?.is_some()
+            || self.fails(Worker::Fresh, &case, (&failure, 1))?.is_some()
                 && (crashes
-                    || self.fails(Worker::Warm, &case, (&failure.rule, confirmations))?.is_some());
+                    || self.fails(Worker::Warm, &case, (&failure, confirmations))?.is_some());
         Ok(confirmed.then(|| (self.example(first, (case, failure)), cause.trigger)))
     }
 
@@ -225,18 +253,20 @@ impl Trials<'_> {
 
     /// For a failure that depends on the subject's state: every try gets a worker of its own.
     fn in_fresh_workers(&mut self, first: &(Case, Failure)) -> Result<Option<Example>, RunError> {
-        let (case, rule) = (&first.0, &first.1.rule);
+        let (case, like) = first;
         // Each try that hangs costs a whole time limit, so a hang is tried once and not shrunk.
-        if rule == Failure::TIMEOUT {
-            let hang = self.fails(Worker::Fresh, case, (rule, 1))?;
+        if like.is_timeout() {
+            self.slot.stop();
+            let hang = self.within(self.slot.launch.timeout, case)?.filter(Failure::is_timeout);
+            hang.as_ref().inspect(|_| _ = self.slot.hangs.add_proof(self.check));
             return Ok(hang.map(|failure| self.example(first, (case.clone(), failure))));
         }
-        if self.fails(Worker::Fresh, case, (rule, CONFIRMATIONS))?.is_none() {
+        if self.fails(Worker::Fresh, case, (like, CONFIRMATIONS))?.is_none() {
             return Ok(None);
         }
         let (shrunk, _) =
-            self.shrink(first, |trials, case| trials.fails(Worker::Fresh, case, (rule, 1)))?;
-        let confirmed = self.fails(Worker::Fresh, &shrunk, (rule, CONFIRMATIONS - 1))?;
+            self.shrink(first, |trials, case| trials.fails(Worker::Fresh, case, (like, 1)))?;
+        let confirmed = self.fails(Worker::Fresh, &shrunk, (like, CONFIRMATIONS - 1))?;
         Ok(confirmed.map(|failure| self.example(first, (shrunk, failure))))
     }
 
@@ -251,8 +281,8 @@ impl Trials<'_> {
     }
 
     fn flaky(&mut self, first: &(Case, Failure)) -> Result<Example, RunError> {
-        let (case, rule, as_it_was) = (&first.0, &first.1.rule, self.example(first, first.clone()));
-        if rule == Failure::TIMEOUT {
+        let ((case, like), as_it_was) = (first, self.example(first, first.clone()));
+        if like.is_timeout() {
             return Ok(Example { rate: Some([0, 1]), ..as_it_was });
         }
         let [failed, repeats] = self.rate(case)?;
@@ -265,7 +295,7 @@ impl Trials<'_> {
             let tries = (2 * repeats).div_ceil(failed).min(REPEATS);
             let shrunk = self.shrink(first, |trials, case| {
                 (0..tries)
-                    .find_map(|_| trials.fails(Worker::Warm, case, (rule, 1)).transpose())
+                    .find_map(|_| trials.fails(Worker::Warm, case, (like, 1)).transpose())
                     .transpose()
             })?;
             let rate = self.rate(&shrunk.0)?;

@@ -51,9 +51,7 @@ impl Cause {
 
     /// Whether its trigger is a feature that can be taken away from a case.
     pub(crate) fn is_avoidable(&self) -> bool {
-        let vague =
-            [Feature::Plain, Feature::AfterEarlierCalls, Feature::Sometimes, Feature::Unknown];
-        !self.takes_all && !vague.into_iter().any(|feature| self.trigger.has(feature))
+        !self.takes_all && !self.trigger.is_vague() && !self.trigger.has(Feature::Plain)
     }
 
     fn calls<'a>(&'a self, subject: &'a Description) -> Calls<'a> {
@@ -82,7 +80,9 @@ impl Cause {
         // A kernel that is wrong on plain inputs also breaks the rules about special ones.
         let fits = self.trigger.unites(&self.symptom, &symptom)
             || self.is_tested_on_plain_inputs() && self.symptom.resembles(&symptom);
-        fits && self.is_met_by(case, subject)
+        // Its control would be the case again, and the search for a new cause tries that anyway.
+        let needs_retry = failure.is_timeout() && self.trigger.has(Feature::Sometimes);
+        fits && !needs_retry && self.is_met_by(case, subject)
     }
 
     /// Such a cause has no trigger to take away. Its control has plain inputs, and must fail too.

@@ -173,6 +173,12 @@ impl Trigger {
         self.conditions().any(|condition| condition.feature == feature)
     }
 
+    /// Whether it says nothing about the inputs.
+    pub(crate) fn is_vague(&self) -> bool {
+        self.conditions()
+            .any(|it| (Feature::AfterEarlierCalls..=Feature::Unknown).contains(&it.feature))
+    }
+
     /// The trigger without its dtypes and variants.
     pub(crate) fn core(&self) -> Self {
         self.conditions().filter(|it| !it.feature.is_scope()).cloned().collect()

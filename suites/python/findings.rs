@@ -97,6 +97,31 @@ fn a_check_goes_on_past_a_crash() {
 
 #[test]
 #[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_tuner_is_one_finding_and_the_checks_that_it_holds_up_are_named() {
+    let fixture = Fixture::new(include_str!("subjects/tuner.py"));
+    let checks = "argmax/nans/f32 atomics/neighbour-*/f16/* rng/mixed/f32 matmul/*/f32/*";
+    let mut command = fixture.command(&format!("run --jobs 1 --timeout 2 {checks}"));
+    command.env("SECOND", "0.05");
+    Ran::of(command)
+        .ends(1, &["7 findings", "matmul hangs", "raise --timeout", "not run to its end"]);
+    assert_eq!(fixture.check("matmul/integers")["status"], "timeout");
+    let last = fixture.check("matmul/positive");
+    assert_eq!((&last["status"], &last["cases"]), (&"inconclusive".into(), &0.into()));
+}
+
+#[test]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_hang_hides_no_fault_of_the_checks_that_do_not_meet_it() {
+    let fixture = Fixture::with_statement(
+        "time.sleep(600 * (x.dtype.kind == 'f' and np.isnan(x).any())); assert x.size",
+    );
+    fixture.run("argmax/nans/f32 argmax/mixed/f32 argmax/empty/f32 --timeout 2").ends(1, &[]);
+    let statuses = ["nans", "mixed", "empty"].map(|it| fixture.check(&format!("argmax/{it}")));
+    assert_eq!(statuses.map(|it| it["status"].clone()), ["timeout", "inconclusive", "fail"]);
+}
+
+#[test]
+#[ignore = "needs Python with ci/python-requirements.txt"]
 fn a_subject_that_declines_nearly_all_does_not_pass() {
     let fixture = Fixture::with_statement("if x.size > 4: raise NotImplementedError('too big')");
     fixture.run("argmax/ties/f32").ends(4, &["% declined", "1 inconclusive", "too big"]);
