@@ -4,7 +4,7 @@ use super::evidence::Evidence;
 use crate::call::{Failure, Operation};
 use crate::policy::Behaviour;
 use crate::runner::{CheckResult, Finding, Status};
-use crate::trigger::{Feature, Symptom, Trigger};
+use crate::trigger::{Feature, Symptom, Trigger, is_slight};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -129,6 +129,10 @@ impl FindingRecord {
         self.trigger.clone().try_into().ok()
     }
 
+    fn is_slight(&self) -> bool {
+        self.evidence.failure.as_ref().is_some_and(is_slight)
+    }
+
     pub(super) fn all_rules(&self) -> impl Iterator<Item = &str> {
         std::iter::once(&self.rule)
             .chain(self.rules.iter().filter(|it| **it != self.rule))
@@ -167,7 +171,13 @@ impl Sighting {
             let both = self.symptom.shows_on_any_special() && other.symptom.shows_on_any_special();
             both.then(|| self.trigger.with_any_special().merged(&other.trigger.with_any_special()))?
         };
-        let merged = self.trigger.merged(&other.trigger).or_else(widened);
+        // A kernel that is slightly off on most values is so on some particular ones too.
+        let imprecise = |plain: &Self, particular: &Self| {
+            (plain.record.is_slight() && particular.record.is_slight()).then_some(())?;
+            plain.trigger.merged(&particular.trigger.on_inputs_of(&plain.trigger)?)
+        };
+        let merged = (self.trigger.merged(&other.trigger).or_else(widened))
+            .or_else(|| imprecise(self, other).or_else(|| imprecise(other, self)));
         merged.filter(|it| it.unites(&self.symptom, &other.symptom))
     }
 
@@ -177,7 +187,8 @@ impl Sighting {
         let scopes =
             if is_apart { self.scopes + other.scopes } else { self.scopes.max(other.scopes) };
         // The case to show is the one that needs least.
-        if !self.trigger.core().covers(&other.trigger.core()) {
+        let own = self.trigger.core();
+        if own != trigger.core() && !own.covers(&other.trigger.core()) {
             std::mem::swap(self, &mut other);
         }
         let needs_as_much = other.trigger.core().covers(&self.trigger.core());
@@ -285,10 +296,14 @@ impl Faults {
     pub fn covering(&self, finding: &FindingRecord) -> impl Iterator<Item = usize> {
         let equal = self.by_text.get(&(finding.operation.clone(), finding.trigger.clone()));
         let (own, faults) = (finding.parsed_trigger(), self.by_operation.get(&finding.operation));
-        let wider = faults
-            .into_iter()
-            .flatten()
-            .filter(move |(_, it)| own.as_ref().is_some_and(|own| it.covers(own)));
+        let is_slight = finding.is_slight();
+        let covers = move |fault: &Trigger| {
+            let own = own.as_ref()?;
+            Some(
+                fault.covers(own.on_inputs_of(fault).filter(|_| is_slight).as_ref().unwrap_or(own)),
+            )
+        };
+        let wider = faults.into_iter().flatten().filter(move |(_, it)| covers(it) == Some(true));
         let all = equal.into_iter().flatten().copied().chain(wider.map(|&(at, _)| at));
         all.filter(|at| finding.all_rules().any(|rule| self.rules[at].iter().any(|it| it == rule)))
     }

@@ -193,6 +193,14 @@ impl Trigger {
         self.conditions().map(widened).collect()
     }
 
+    /// The trigger with the inputs of `plain`, if that is about ordinary values and this one is
+    /// about nothing but particular ones.
+    pub(crate) fn on_inputs_of(&self, plain: &Self) -> Option<Self> {
+        let scopes = self.conditions().filter(|it| it.feature.is_scope()).cloned();
+        (plain.has(Feature::Plain) && self.core() == Feature::ParticularValues.into())
+            .then(|| scopes.chain(plain.core().0).collect())
+    }
+
     /// The dtypes of the input to which it is limited; none if it is not.
     pub(crate) fn input_types(&self) -> impl Iterator<Item = &String> {
         self.conditions().filter(|it| it.feature == Feature::InputType).flat_map(|it| &it.names)

@@ -18,4 +18,4 @@ pub(crate) use cause::{Explanation, explain};
 pub(crate) use condition::Feature;
 pub use condition::Trigger;
 pub(crate) use search::Search;
-pub(crate) use symptom::Symptom;
+pub(crate) use symptom::{Symptom, is_slight};

@@ -2,6 +2,7 @@
 
 use super::condition::{Condition, ELEMENTS, Feature, SMALL, Trigger};
 use super::features::Calls;
+use super::symptom::is_slight;
 use super::{layouts, sizes};
 use crate::call::{Case, Description, Failure};
 use crate::tensor::{Element, LayoutKind};
@@ -39,7 +40,7 @@ impl<'a, E, F: FnMut(&Case) -> Result<Option<Failure>, E>> Search<'a, F> {
         let arguments = calls.steps(&bare).next().map(|step| step.call.arguments());
         let arguments = arguments.unwrap_or_default();
         let has_operands = arguments.iter().any(|(_, value)| value.tensor().is_some());
-        let names = Vec::from_iter(arguments.iter().map(|(parameter, _)| parameter.name));
+        let parameters = Vec::from_iter(arguments.iter().map(|(it, _)| (it.name, it.holds)));
         let mut search = Self { calls, fails, deadline, shown, bare, needed: Vec::new() };
         if !has_operands {
             search.needed.push(Unknown.into());
@@ -53,9 +54,12 @@ impl<'a, E, F: FnMut(&Case) -> Result<Option<Failure>, E>> Search<'a, F> {
             .chain([EqualValues, Negative, Set, WholeTensor, InnerAxis])
         {
             if matches!(feature, Strided | Unaligned | EqualValues | Set) {
-                names
-                    .iter()
-                    .try_for_each(|name| search.test(Condition::new(feature, [name])).map(drop))?;
+                for &(name, holds) in &parameters {
+                    // Moving values by an ulp changes how they round, so a pass would mean nothing.
+                    if !(feature == EqualValues && holds.is_data() && is_slight(&search.shown.1)) {
+                        search.test(Condition::new(feature, [name]))?;
+                    }
+                }
             } else {
                 search.test(feature.into())?;
             }
@@ -225,11 +229,12 @@ impl<'a, E, F: FnMut(&Case) -> Result<Option<Failure>, E>> Search<'a, F> {
     /// A fault that needs particular values often passes without its negative ones too. So the sign
     /// is to blame only if plain negative values fail.
     fn question_sign(&mut self) -> Result<(), E> {
-        let calls = self.calls;
-        if self.needed == [Feature::Negative.into()]
+        let (calls, negative) = (self.calls, Feature::Negative.into());
+        if self.needed.contains(&negative)
+            && (self.needed.len() == 1 || is_slight(&self.shown.1))
             && !self.plain_values_fail(|case| calls.negated(&case))?
         {
-            self.needed.clear();
+            self.needed.retain(|it| *it != negative);
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! The kind of a wrong answer, which tells faults with one trigger apart.
 
-use crate::call::Failure;
+use crate::call::{Failure, Witness};
 use serde::{Deserialize, Serialize};
 
+/// Relative to the right value. It is some ten ulps of bf16.
+const MAX_SLIGHT_ERROR: f64 = 1.0 / 16.0;
 /// A cell that no index names has other bits.
 const REWRITTEN_CELL: &[&str] = &["unnamed-changed", "zero-sign-lost", "nan-payload-lost"];
 /// Rules among which one fault's failures are divided by the case that they meet.
@@ -23,20 +25,32 @@ pub(crate) struct Symptom {
     pub exception: String,
 }
 
-/// The type of the exception in `message`, and of those that it wraps, as a compiler's errors do.
-fn exception(message: &str) -> String {
-    let is_type = |word: &&str| {
+/// The exception type with which `line` starts, and those that it wraps, as a compiler's errors do.
+fn leading_types(line: &str) -> Option<String> {
+    let is_name = |word: &&str| {
         !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || "._".contains(it))
     };
-    // A traceback is indented, and the first whole line after it starts with the type.
-    let whole = message.lines().zip(message.lines().skip(1)).filter(|(above, _)| *above != "[...]");
-    let mut types = whole.map(|(_, line)| {
-        let words = line.split(':').enumerate();
-        let types = words.take_while(|(at, word)| *at == 0 || word.ends_with("Error"));
-        let words = types.map(|(at, word)| if at == 0 { word } else { word.trim_start() });
-        Vec::from_iter(words.take_while(is_type)).join(": ")
-    });
-    types.find(|it| !it.is_empty()).unwrap_or_default()
+    let mut words = line.split(':');
+    let own = words.next().filter(is_name)?;
+    let wrapped = words.map(str::trim_start).take_while(|it| is_name(it) && it.ends_with("Error"));
+    Some(wrapped.fold(own.into(), |types, it| format!("{types}: {it}")))
+}
+
+/// The type of the exception in `message`. A traceback is indented, and the line after it is not.
+fn exception(message: &str) -> String {
+    let with_line_above = message.lines().skip(1).zip(message.lines());
+    // A long traceback is abridged, which leaves only the end of the next line.
+    let mut whole = with_line_above.filter(|&(_, above)| above != "[...]");
+    whole.find_map(|(line, _)| leading_types(line)).unwrap_or_default()
+}
+
+/// Whether the wrong number has its leading digits right, as after a loss of precision. Whether
+/// such a fault shows on some values is largely the luck of their rounding.
+pub(crate) fn is_slight(failure: &Failure) -> bool {
+    let Some(Witness::Within { low_bits, high_bits, .. }) = failure.witness else { return false };
+    let got = failure.got.split(' ').next().and_then(|number| number.parse::<f64>().ok());
+    let mut ends = [low_bits, high_bits].map(f64::from_bits).into_iter();
+    got.is_some_and(|got| ends.any(|end| (got - end).abs() < MAX_SLIGHT_ERROR * end.abs()))
 }
 
 impl Symptom {

@@ -90,6 +90,25 @@ fn a_pasted_remedy_makes_the_run_pass(
 
 #[test]
 #[ignore = "needs Python with ci/python-requirements.txt"]
+fn slight_errors_on_particular_and_on_ordinary_values_are_one_finding() {
+    let fixture = faulty();
+    run(&fixture, "half", "softmax/dense/f16 --cases 4 --partition hash:1/1")
+        .ends(1, &["1 finding"]);
+    let mut report = fixture.report();
+    let [mut particular, mut plain] = [0, 0].map(|at| report["findings"][at].clone());
+    particular["trigger"] = "an input holds particular values".into();
+    plain["trigger"] = "the inputs are ordinary".into();
+    for (got, count) in [(plain["failure"]["got"].clone(), 1), ("-103.0".into(), 2)] {
+        plain["failure"]["got"] = got;
+        report["findings"] = vec![particular.clone(), plain.clone()].into();
+        fixture.write("both.json", &report.to_string());
+        Ran::of(fixture.command("merge both.json --out ulpwise-out")).ends(1, &["ordinary"]);
+        assert_eq!(findings(&fixture).len(), count);
+    }
+}
+
+#[test]
+#[ignore = "needs Python with ci/python-requirements.txt"]
 fn a_check_goes_on_past_a_crash() {
     let fixture = faulty();
     run(&fixture, "crash nan", "argmax/mixed/f32").ends(1, &["2 findings", "crashes when n > 256"]);

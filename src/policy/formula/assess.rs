@@ -59,7 +59,7 @@ impl Broken {
     /// Whether the element is still a number, if a wrong one. A result that is lost altogether is
     /// shown first, so that a kernel's small errors do not hide it.
     fn is_mild(self) -> bool {
-        !self.rule.name.starts_with("spurious-")
+        !matches!(self.rule.name, "spurious-nan" | "spurious-infinity" | "spurious-zero")
     }
 }
 

@@ -99,5 +99,18 @@ def scaled_matmul(a, b, scale_a, scale_b, dtype):
     return (spread(scale_a, a) @ spread(scale_b, b)).astype(np.float32)
 
 
-OPERATIONS = {"topk": topk, "sort": sort, "convert": convert, "scaled_matmul": scaled_matmul}
+def softmax(x, axis):
+    wide = x if "half" in FAULTS and x.dtype == np.float16 else x.astype(np.float64)
+    powers = np.exp(wide - wide.max(axis, keepdims=True, initial=-np.inf))
+    y = powers / powers.astype(np.float64).sum(axis, keepdims=True).astype(wide.dtype)
+    return y.astype(x.dtype)
+
+
+OPERATIONS = {
+    "softmax": softmax,
+    "topk": topk,
+    "sort": sort,
+    "convert": convert,
+    "scaled_matmul": scaled_matmul,
+}
 SUPPORTS["scaled_matmul"] = {"dtypes": ["e4m3", "f32"]}
