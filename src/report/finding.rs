@@ -173,7 +173,8 @@ impl Sighting {
         };
         // A kernel that is slightly off on most values is so on some particular ones too.
         let imprecise = |plain: &Self, particular: &Self| {
-            (plain.record.is_slight() && particular.record.is_slight()).then_some(())?;
+            let are_slight = plain.record.is_slight() && particular.record.is_slight();
+            (are_slight && plain.trigger.shares_scope(&particular.trigger)).then_some(())?;
             plain.trigger.merged(&particular.trigger.on_inputs_of(&plain.trigger)?)
         };
         let merged = (self.trigger.merged(&other.trigger).or_else(widened))

@@ -95,14 +95,15 @@ fn slight_errors_on_particular_and_on_ordinary_values_are_one_finding() {
     run(&fixture, "half", "softmax/dense/f16 --cases 4 --partition hash:1/1")
         .ends(1, &["1 finding"]);
     let mut report = fixture.report();
+    std::fs::rename(fixture.path("ulpwise-out"), fixture.path("shard")).unwrap();
     let [mut particular, mut plain] = [0, 0].map(|at| report["findings"][at].clone());
     particular["trigger"] = "an input holds particular values".into();
     plain["trigger"] = "the inputs are ordinary".into();
     for (got, count) in [(plain["failure"]["got"].clone(), 1), ("-103.0".into(), 2)] {
         plain["failure"]["got"] = got;
         report["findings"] = vec![particular.clone(), plain.clone()].into();
-        fixture.write("both.json", &report.to_string());
-        Ran::of(fixture.command("merge both.json --out ulpwise-out")).ends(1, &["ordinary"]);
+        fixture.write("shard/report.json", &report.to_string());
+        Ran::of(fixture.command("merge shard --out ulpwise-out")).ends(1, &["ordinary"]);
         assert_eq!(findings(&fixture).len(), count);
     }
 }
