@@ -16,6 +16,7 @@ mod handle;
 mod hangs;
 mod heap;
 mod job;
+mod judging;
 mod launch;
 mod pipeline;
 mod protocol;

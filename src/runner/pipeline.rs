@@ -4,14 +4,14 @@
 use super::error::catch_bug;
 use super::execute::{Bound, run_batch, steps_of};
 use super::failures::{FailingCase, avoiding};
+use super::judging::{Judge, Judged, verdict_of_screened};
 use super::protocol::{Batch, Order, Progress, Reply};
 use super::{repeats, slow_shapes};
 use crate::call::probe::Kind;
 use crate::call::{
-    Case, Description, Failure, Lot, Outcome, Output, Pace, Placement, Screened, Subject,
-    SubjectError, Tier,
+    Case, Description, Lot, Outcome, Pace, Placement, Screened, Subject, SubjectError, Tier,
 };
-use crate::check::{Check, Digest, Judgement, Notes, Phases, Profile, Verdict};
+use crate::check::{Check, Phases, Profile, Verdict};
 use crate::ops::{self, screened::Lots};
 use crate::policy::{Behaviour, Policy};
 use crate::process::Heartbeat;
@@ -62,15 +62,6 @@ impl Budget {
         };
         Self { batch, depth, bytes }
     }
-}
-
-struct Judged {
-    index: usize,
-    judgement: Judgement,
-    /// A case that a screen flagged has none, so that a check's digest of inputs is always the same.
-    digest: Option<Digest>,
-    /// Only a case that failed is kept.
-    failing: Option<Box<(Case, Failure)>>,
 }
 
 /// Work that the thread pool has started. It is an error if our own code panics in it.
@@ -135,15 +126,16 @@ impl Pipeline<'_> {
                 let cases = generating.pop_front().expect("this batch has been started");
                 let cases = wait(&cases, &mut phases.generate)?;
                 let bytes: usize = cases.iter().map(|bound| bound.case.bytes()).sum();
+                let judge = Judge { check, policy: self.policy };
                 let verdicts = if let Some(lot) = lot_of(check, batch) {
                     let screened = self.screen(subject, batch, &lot, &cases, phases)?;
-                    start(scope, move || self.judge_lot(check, &lot, &cases, screened))
+                    start(scope, move || judge.lot(&lot, &cases, screened))
                 } else {
                     let outcomes = self.execute(subject, batch, &cases, self.placement, phases)?;
                     let notice =
                         slow_shapes::notice(check, Heartbeat::take_recent(), || steps_of(&cases));
                     notice.into_iter().for_each(|notice| (self.reply)(Reply::Notice(notice)));
-                    start(scope, || self.judge(check, batch.cases.start, cases, outcomes))
+                    start(scope, move || judge.batch(batch.cases.start, cases, outcomes))
                 };
                 judging.push_back((batch, bytes, verdicts));
 
@@ -275,61 +267,6 @@ impl Pipeline<'_> {
         screened.map_or_else(|| repeats::screen(lot, repeat), Ok)
     }
 
-    fn judge_one(
-        &self,
-        check: &Check,
-        index: usize,
-        case: Case,
-        outcomes: &[Outcome],
-    ) -> Result<Judged, String> {
-        let judge = || ops::judge(&case, outcomes, self.policy);
-        let both = || rayon::join(judge, || Some(Digest::of(&case, outcomes)));
-        let (judgement, digest) = catch_bug(|| format!("judging a case of {}", check.id()), both)?;
-        let failing = judgement.verdict.failure().map(|failure| (case, failure.clone()).into());
-        Ok(Judged { index, judgement, digest, failing })
-    }
-
-    /// Judges consecutive `cases`, from the one numbered `first` on.
-    fn judge(
-        &self,
-        check: &Check,
-        first: usize,
-        cases: Vec<Bound>,
-        outcomes: Vec<Vec<Outcome>>,
-    ) -> Result<Vec<Judged>, String> {
-        let judge = |(at, (bound, outcomes)): (usize, (Bound, Vec<Outcome>))| {
-            self.judge_one(check, first + at, bound.case, &outcomes)
-        };
-        cases.into_par_iter().zip(outcomes).enumerate().with_max_len(4).map(judge).collect()
-    }
-
-    /// Judges what came back from `lot`.
-    fn judge_lot(
-        &self,
-        check: &Check,
-        lot: &Lot,
-        templates: &[Bound],
-        Screened { returned, digest }: Screened,
-    ) -> Result<Vec<Judged>, String> {
-        let judge = |(index, last): (usize, Option<Outcome>)| {
-            let Some(last) = last else {
-                let why = "the screen flagged more cases than the host could judge".into();
-                let judgement =
-                    Judgement { verdict: Verdict::Inconclusive(why), notes: Notes::default() };
-                return Ok(Judged { index, judgement, digest: None, failing: None });
-            };
-            let case = lot.case(&templates[lot.template_of(index)].case, index);
-            // Any steps before the last set a switch.
-            let mut outcomes = vec![Outcome::Done(Output::default()); case.steps.len() - 1];
-            outcomes.push(last);
-            let judged = self.judge_one(check, index, case, &outcomes)?;
-            let with_lot = |own: Digest| Digest { outputs: own.outputs ^ digest, ..own };
-            let digest = judged.digest.filter(|_| lot.is_sample(index)).map(with_lot);
-            Ok(Judged { digest, ..judged })
-        };
-        returned.into_par_iter().with_max_len(4).map(judge).collect()
-    }
-
     /// Adds a batch's verdicts to its job, and answers the job if that ends it. False if a case
     /// failed for none of `causes`.
     fn add_up(
@@ -347,8 +284,8 @@ impl Pipeline<'_> {
                 Vec::from_iter(controls.into_iter().map(|it| Bound::new(it, self.description)));
             let outcomes =
                 self.execute(subject, &batch, &cases, self.placement, &mut job.tally.phases)?;
-            let judged =
-                self.judge(check, 0, cases, outcomes).map_err(SubjectError::Environment)?;
+            let judged = Judge { check, policy: self.policy }.batch(0, cases, outcomes);
+            let judged = judged.map_err(SubjectError::Environment)?;
             Ok(judged.into_iter().map(|it| it.failing.map(|failing| failing.1)).collect())
         };
         let failing = verdicts.iter().filter_map(|it| it.failing.as_deref().cloned()).collect();
@@ -382,14 +319,6 @@ impl Pipeline<'_> {
 /// The lot that runs `batch`, if the check has lots and the batch is worth one.
 fn lot_of(check: &Check, batch: &Batch) -> Option<Lot> {
     Lots::of(check)?.lot(batch.cases.clone())
-}
-
-/// The verdict of the cases that a screen passed, given those that came back. If the subject
-/// declines them all, or no rule holds for any, the others are no better.
-fn verdict_of_screened(returned: &[Judged]) -> Verdict {
-    let mut verdicts = returned.iter().map(|judged| &judged.judgement.verdict);
-    let has_rule = verdicts.clone().any(|it| matches!(it, Verdict::Pass | Verdict::Fail(_)));
-    verdicts.next().filter(|_| !has_rule).cloned().unwrap_or(Verdict::Pass)
 }
 
 /// A case that runs alone gets a time limit for each call that computes, and one for its lead-in.
