@@ -8,6 +8,7 @@ import sys
 # `-c` puts the working directory first, where a folder called `torch` would shadow the library.
 sys.path[:] = [entry for entry in sys.path if entry]
 
+import io
 import json
 import linecache
 import os
@@ -19,7 +20,8 @@ if sys.version_info < (3, 9):
     sys.exit("ulpwise needs Python 3.9 or newer, and this is " + sys.version.split()[0])
 
 # The exchange moves to private descriptors, out of the reach of prints and reads, also from C.
-requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+requests = os.fdopen(os.dup(0), "rb")
+replies: io.BufferedWriter = io.BufferedWriter(io.FileIO(os.dup(1), "w"), 1 << 17)
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 os.dup2(2, 1)
 sys.stdout = open(1, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115

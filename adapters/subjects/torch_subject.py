@@ -8,6 +8,7 @@ import torch
 
 ARRAYS = "torch"
 WORKERS = 16
+PLAIN_CALLS = True
 DTYPES = {
     "f16": torch.float16,
     "bf16": torch.bfloat16,

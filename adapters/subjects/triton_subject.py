@@ -706,6 +706,8 @@ if not has_tf32():
     del OPERATIONS["allow_tf32"]
 
 SUPPORTS: dict[str, Any] = {
+    # These kernels compute their offsets in 32 bits.
+    "giant_elements": 0,
     # The layouts of a reported fault on 64 lanes, and their relatives on 32.
     "arg*/blocked": {
         "blockings": [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import platform
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, Callable, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from .devices import Device, processor_name
 from .errors import SetupError, UsageError
 
 Bytes = NDArray[np.uint8]
+# Makes an operand, given the fields of its `Layout`.
+Viewer = Callable[..., Any]
 
 # What cudaMalloc gives, so that a view is misaligned only where its case says so.
 ALIGNMENT = 256
@@ -51,29 +53,6 @@ def load_ml_dtypes() -> None:
     for name in OF_ML_DTYPES:
         DTYPES[name] = np.dtype(getattr(ml_dtypes, LONG_NAMES[name]))
         SHORT_NAMES[DTYPES[name]] = name
-
-
-class Operand(NamedTuple):
-    """A view of the `size` bytes at `start` in a batch. Strides and offset count elements."""
-
-    name: str
-    dtype: str
-    start: int
-    size: int
-    shape: list[int]
-    strides: list[int]
-    offset: int
-    # Its place among the call's arguments, and whether the call changes it in place.
-    place: int
-    updated: bool
-
-
-class Form(NamedTuple):
-    """What one result must look like. Indices have no dtype, since any integer type will do."""
-
-    name: str
-    dtype: str | None
-    shape: list[int]
 
 
 class Kept(NamedTuple):
@@ -118,6 +97,8 @@ class Arrays:
     target: Any = None
     # Whether ml_dtypes is installed, and waits for the first operand that needs it.
     defers_types = False
+    # The subject's PLAIN_CALLS: operands may share a storage, and results need no copy.
+    has_plain_calls = False
 
     def __init__(self, wanted: Device) -> None:
         if wanted.kind not in ("auto", "cpu"):
@@ -153,15 +134,19 @@ class Arrays:
         memory[:] = data
         return memory
 
-    def view(self, memory: Any, start: int, operand: Operand) -> Any:
-        """The operand whose buffer begins at byte `start` of `memory`."""
-        if operand.dtype not in DTYPES:
+    def viewer(self, memory: Any, name: str) -> Viewer:
+        """What makes the operands of the dtype `name` whose buffers lie in `memory`."""
+        if name not in DTYPES:
             load_ml_dtypes()
-        dtype = DTYPES[operand.dtype]
-        # Through a memoryview, so that the view's `base` is its own buffer and not the batch's.
-        cells = np.frombuffer(memory.data[start : start + operand.size], dtype)
-        strides = [stride * dtype.itemsize for stride in operand.strides]
-        return np.ndarray(operand.shape, dtype, cells, operand.offset * dtype.itemsize, strides)
+        dtype, data = DTYPES[name], memory.data
+
+        def view(start: int, size: int, shape: list[int], strides: list[int], offset: int) -> Any:
+            # Through a memoryview, so that the view's `base` is its own buffer and not the batch's.
+            cells = np.frombuffer(data[start : start + size], dtype)
+            steps = [stride * dtype.itemsize for stride in strides]
+            return np.ndarray(shape, dtype, cells, offset * dtype.itemsize, steps)
+
+        return view
 
     def keep(self, result: Any, indices: bool) -> Kept:
         """Copies a result, which the next call may overwrite. Indices may have any integer type."""
@@ -179,8 +164,14 @@ class Arrays:
         return Kept(SHORT_NAMES[array.dtype], array.shape, array.tobytes())
 
     def fetch(self, pieces: list[Any]) -> list[Any]:
-        """The bytes of allocations and of kept results, on the host."""
+        """The bytes of allocations and of kept results, on the host. Results may come joined."""
         return pieces
+
+    def tile(self, block: Any, times: tuple[int, ...]) -> Any:
+        return np.tile(block, times)
+
+    def release(self) -> None:
+        """Gives the device back the memory that the library has cached."""
 
     def synchronize(self) -> None:
         """Waits for the device. Raises if its context is poisoned."""

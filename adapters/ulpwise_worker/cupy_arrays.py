@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from .arrays import DTYPES, SHORT_NAMES, Arrays, Bytes, Kept, Operand, check_size, split
+from .arrays import DTYPES, SHORT_NAMES, Arrays, Bytes, Kept, Viewer, check_size, split
 from .devices import Device
 from .errors import SetupError, UsageError
 
@@ -53,11 +53,15 @@ class CupyArrays(Arrays):
     def place(self, data: Bytes) -> Any:
         return cupy.array(data)
 
-    def view(self, memory: Any, start: int, operand: Operand) -> Any:
-        dtype = DTYPES[operand.dtype]
-        first = memory.data + (start + operand.offset * dtype.itemsize)
-        strides = tuple(stride * dtype.itemsize for stride in operand.strides)
-        return cupy.ndarray(tuple(operand.shape), dtype, first, strides)
+    def viewer(self, memory: Any, name: str) -> Viewer:
+        dtype = DTYPES[name]
+
+        def view(start: int, _size: int, shape: list[int], strides: list[int], offset: int) -> Any:
+            first = memory.data + (start + offset * dtype.itemsize)
+            steps = tuple(stride * dtype.itemsize for stride in strides)
+            return cupy.ndarray(tuple(shape), dtype, first, steps)
+
+        return view
 
     def keep(self, result: Any, indices: bool) -> Kept:
         if not isinstance(result, cupy.ndarray):
@@ -76,6 +80,12 @@ class CupyArrays(Arrays):
             (joined.data + start).copy_from_device_async(array.data, array.size)
             start += array.size
         return split(joined.get(), pieces)
+
+    def tile(self, block: Any, times: tuple[int, ...]) -> Any:
+        return cupy.tile(block, times)
+
+    def release(self) -> None:
+        cupy.get_default_memory_pool().free_all_blocks()
 
     def synchronize(self) -> None:
         cupy.cuda.runtime.deviceSynchronize()

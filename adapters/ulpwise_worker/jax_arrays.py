@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import jax
 
-from .arrays import Arrays, Kept, Operand
+from .arrays import Arrays, Kept, Viewer
 from .devices import Device, choose
 
 
@@ -56,12 +56,16 @@ class JaxArrays(Arrays):
         switches = ["default_matmul_precision", "default_prng_impl", "enable_x64"]
         return {f"jax.{name}": getattr(jax.config, f"jax_{name}", None) for name in switches}
 
-    def view(self, memory: Any, start: int, operand: Operand) -> Any:
+    def viewer(self, memory: Any, name: str) -> Viewer:
+        on_host = super().viewer(memory, name)
         # A copy, since on the CPU a donated array would share the batch's memory.
-        return jax.device_put(super().view(memory, start, operand).copy(), self.target)
+        return lambda *layout: jax.device_put(on_host(*layout).copy(), self.target)
 
     def keep(self, result: Any, indices: bool) -> Kept:
         return super().keep(jax.block_until_ready(result), indices)
+
+    def tile(self, block: Any, times: tuple[int, ...]) -> Any:
+        return jax.numpy.tile(block, times)
 
     def synchronize(self) -> None:
         jax.device_put(0, self.target).block_until_ready()

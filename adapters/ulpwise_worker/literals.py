@@ -10,12 +10,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import FP8, LONG_NAMES, OF_ML_DTYPES, Bytes, Operand
+from .arrays import FP8, LONG_NAMES, OF_ML_DTYPES, Bytes
 
 # Longer stretches of a buffer are written as compressed bytes.
 MAX_LISTED = 300
 LONGEST_GUARD_PATTERN = 32
 STRUCT_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
+
+
+class Operand(NamedTuple):
+    """The fields of a step's `Parameter`, and those of its `Layout`."""
+
+    name: str
+    dtype: str
+    place: int
+    updated: bool
+    start: int
+    size: int
+    shape: list[int]
+    strides: list[int]
+    offset: int
 
 
 class Dialect(NamedTuple):
@@ -25,6 +39,8 @@ class Dialect(NamedTuple):
     upload: str
     view: str
     array: str
+    # The module that has `tile` and `concatenate` for arrays on the device.
+    library: str
     from_values: str = "np.array(cells, {dtype})"
     from_bytes: str = "np.frombuffer({}, {dtype}).copy()"
 
@@ -42,19 +58,21 @@ class Dialect(NamedTuple):
 
 HOST_VIEW = "np.ndarray({shape}, {dtype}, {0}, offset={byte_offset}, strides={byte_strides})"
 DIALECTS = {
-    "numpy": Dialect("np", "{}", HOST_VIEW, "np.asarray({})"),
-    "jax": Dialect("np", "{}", f"jax.device_put({HOST_VIEW})", "np.asarray({})"),
+    "numpy": Dialect("np", "{}", HOST_VIEW, "np.asarray({})", "np"),
+    "jax": Dialect("np", "{}", f"jax.device_put({HOST_VIEW})", "np.asarray({})", "jax.numpy"),
     "cupy": Dialect(
         "np",
         "cupy.array({})",
         "cupy.ndarray({shape}, {dtype}, {0}.data + {byte_offset}, strides={byte_strides})",
         "cupy.asnumpy({})",
+        "cupy",
     ),
     "torch": Dialect(
         "torch",
         "{}.to(DEVICE, copy=True)",
         "{0}.as_strided({shape}, {strides}, {offset})",
         "torch.as_tensor({})",
+        "torch",
         "torch.tensor(cells, dtype={dtype})",
         "torch.frombuffer(bytearray({}), dtype={dtype})",
     ),

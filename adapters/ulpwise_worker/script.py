@@ -10,11 +10,11 @@ import sys
 import textwrap
 from typing import Any
 
-from .arrays import Bytes, Form, Operand
-from .batch import Step
+from .arrays import Bytes
 from .inlining import entry_source, inline
-from .literals import DIALECTS, operand_source
+from .literals import DIALECTS, Operand, operand_source
 from .loading import BUILT_IN
+from .plans import Form, Giant, Plan, read_plans
 from .subject import Subject
 from .witnesses import (
     Test,
@@ -55,7 +55,7 @@ faulthandler.enable()
 
 VERDICT = """\
 try:
-    for _ in range(20):  # Some faults do not show every time.
+    for _ in range({attempts}):  # Some faults do not show every time.
         right, got = attempt()
         if not right:
             break
@@ -68,13 +68,18 @@ sys.exit({passed} if right else 1)"""
 class Script:
     def __init__(self, subject: Subject, request: dict[str, Any], arena: Bytes) -> None:
         self.subject, self.arena = subject, arena
-        self.steps: list[Step] = request["steps"]
+        plans = read_plans(request)
+        self.steps = [plans[plan] for plan, _ in request["steps"]]
+        self.operands = [
+            [as_variable(*each, *layout) for each, layout in zip(plans[plan].operands, layouts)]
+            for plan, layouts in request["steps"]
+        ]
         self.failure: dict[str, Any] = request["failure"]
         self.lead_in: int = request["lead_in"]
         self.dialect = DIALECTS[subject.array_type]
         self.witness: dict[str, Any] | None = self.failure.get("witness")
         self.is_fatal = self.failure["rule"] in ("crash", "timeout")
-        draws = is_draw(self.steps[self.failure["step"]])
+        draws = self.steps[self.failure["step"]].is_draw()
         self.counts = self.witness is None and draws
         # Which step killed a process is not known, and a count over draws spans them all.
         spans_all = self.is_fatal or self.counts
@@ -87,6 +92,7 @@ class Script:
         rule = ": ".join(filter(None, [self.failure["rule"], self.failure["place"]]))
         verdict = IN_A_CHILD * crashes + VERDICT.format(
             heading=f"{rule}\nexpected: {test.expected}\ngot:     ",
+            attempts=2 if any(step.giant for step in self.steps) else 20,
             passed=77 if crashes else 0,
         )
         main = f"{self.device_choice()}\n\n{attempt}\n\n{verdict}"
@@ -150,7 +156,7 @@ class Script:
             seconds = SECONDS if self.subject.array_type == "numpy" else SECONDS_WITH_COMPILES
             lines.append(f"faulthandler.dump_traceback_later({seconds}, exit=True)")
         for number, step in enumerate(self.steps):
-            if number <= self.last or step["function"] == "allow_tf32":
+            if number <= self.last or step.function == "allow_tf32":
                 lines += self.step(number, step)
             if number == self.last:
                 lines += test.statements
@@ -158,66 +164,78 @@ class Script:
             return [*lines[:-1], f"return {lines[-1].removeprefix('right = ')}, got"]
         return [*lines, "return right, got"]
 
-    def step(self, number: int, step: Step) -> list[str]:
-        operands = [as_variable(fields) for fields in step["operands"]]
+    def step(self, number: int, step: Plan) -> list[str]:
+        operands, giant = self.operands[number], step.giant
         looked_at = (self.witness or {}).get("operand")
         lines = []
         for each in operands:
             lines += operand_source(each, self.arena, self.dialect, each.name == looked_at)
+            if giant and each.name in giant.repeated:
+                times = (-(-giant.rows // each.shape[0]), *[1] * (len(each.shape) - 1))
+                tiled = f"{self.dialect.library}.tile({each.name}, {times})"
+                lines.append(f"{each.name} = {tiled}[:{giant.rows}]")
         call = self.call(step, operands)
         if call is None:
             return []
         contexts = ["contextlib.suppress(Exception)"] * (number < self.lead_in)
-        if is_draw(step) and self.subject.array_type == "torch":
+        if step.is_draw() and self.subject.array_type == "torch":
             contexts += ["torch.device(DEVICE)"] * (self.subject.arrays.device.kind != "cpu")
-        calls = [f"result = {call}" if step["results"] or operands else call]
-        if self.counts and step["results"]:
+        calls = [f"result = {call}" if step.results or operands else call]
+        if giant:
+            calls += self.sampling(step, giant)
+        if self.counts and step.results:
             calls.append(f"r[{number}] = np.array({self.dialect.flat('result')})")
         elif self.is_fatal and operands:
             # A device reports its faults when something is read back.
             calls.append(
-                self.dialect.flat(result_name(step, 0) if step["results"] else operands[0].name)
+                self.dialect.flat(result_name(step, 0) if step.results else operands[0].name)
             )
         if contexts:
             calls = [f"with {', '.join(contexts)}:", *(f"    {line}" for line in calls)]
         return lines + calls
 
-    def call(self, step: Step, operands: list[Operand]) -> str | None:
-        entry = self.subject.functions.find(step["function"], step["variant"])
+    def sampling(self, step: Plan, giant: Giant) -> list[str]:
+        """Statements that cut the results down to the rows that were judged."""
+        rows = [(first, end) for first, end in giant.sample]
+        sample = f"{self.dialect.library}.concatenate([{{}}[a:b] for a, b in {rows}])"
+        if len(step.results) > 1:
+            return [f"result = [{sample.format('each')} for each in result]"]
+        return [f"result = {sample.format('result')}"]
+
+    def call(self, step: Plan, operands: list[Operand]) -> str | None:
+        entry = self.subject.functions.find(step.function, step.variant)
         if entry is None:
             return None
         name = f"subject.{entry.expression()}"
         if self.subject.path is None:
             name, needed = entry_source(self.source(), entry.path)
             self.called |= needed
-        arguments = [repr(value) for value in step["arguments"]]
+        arguments = [repr(value) for value in step.arguments]
         for each in operands:
             arguments[each.place] = each.name
-        arguments += [f"{key}={value!r}" for key, value in step["keywords"].items()]
+        arguments += [f"{key}={value!r}" for key, value in step.keywords.items()]
         return f"{name}({', '.join(arguments)})"
 
     def test(self) -> Test:
         if self.counts:
             draws = {
-                number: step["arguments"][1] if step["function"] == "randint" else None
+                number: step.arguments[1] if step.function == "randint" else None
                 for number, step in enumerate(self.steps)
-                if number >= self.lead_in and is_draw(step) and step["results"]
+                if number >= self.lead_in and step.is_draw() and step.results
             }
             return counting_test(self.failure, draws)
         step = self.steps[self.last]
-        operands = {fields[0]: as_variable(fields) for fields in step["operands"]}
+        operands = {own.name: each for own, each in zip(step.operands, self.operands[self.last])}
         updated = next((each for each in operands.values() if each.updated), None)
         returns_updated = updated is not None and not self.subject.arrays.in_place
         if updated:
-            judged = Form(
-                "result" if returns_updated else updated.name, updated.dtype, updated.shape
-            )
+            judged = Form("result" if returns_updated else updated.name, updated.dtype)
         else:
             place = self.failure.get("result", 0)
-            forms = step["results"] or [["result", None, []]]
-            judged = Form(*forms[place])._replace(name=result_name(step, place))
+            forms = step.results or [Form("result", None)]
+            judged = forms[place]._replace(name=result_name(step, place))
         if self.witness is None:
-            if updated and step["results"]:
+            if updated and step.results:
                 return chain_test(updated, self.arena, self.dialect)
             return listing(self.failure, self.dialect.flat(judged.name))
         kind = self.witness["test"]
@@ -229,27 +247,23 @@ class Script:
                 self.witness["cell"], operand, self.arena, self.dialect, returns_updated
             )
         if kind == "form":
-            if updated and step["results"]:
-                judged = Form(*step["results"][0])
-            return form_test(judged.name, judged.shape, judged.dtype, self.dialect)
+            shape = updated.shape if updated and not step.results else self.witness["shape"]
+            if updated and step.results:
+                judged = step.results[0]
+            return form_test(judged.name, shape, judged.dtype, self.dialect)
         if kind in ("bits", "pair"):
             return bits_test(self.witness, judged.name, judged.dtype, self.dialect)
         return element_test(self.witness, self.dialect.flat(judged.name))
 
 
-def as_variable(fields: list[Any]) -> Operand:
+def as_variable(*fields: Any) -> Operand:
     """The operand, under a name that is free. A formula's inputs may have any."""
     operand = Operand(*fields)
     return operand._replace(name=operand.name + "_" * (operand.name in TAKEN))
 
 
-def is_draw(step: Step) -> bool:
-    """Whether the step is a call on the random number generator."""
-    return not step["operands"] and step["function"] != "allow_tf32"
-
-
-def result_name(step: Step, place: int) -> str:
-    return f"result[{place}]" if len(step["results"]) > 1 else "result"
+def result_name(step: Plan, place: int) -> str:
+    return f"result[{place}]" if len(step.results) > 1 else "result"
 
 
 def uses(code: str, module: str) -> bool:

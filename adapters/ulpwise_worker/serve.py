@@ -6,6 +6,7 @@ import contextlib
 import faulthandler
 import fcntl
 import functools
+import gc
 import json
 import os
 import signal
@@ -24,6 +25,8 @@ MARK = b"\n@ulpwise "
 HEARTBEAT = b'\n@ulpwise-heartbeat {"returned":%d,"calls_left":%d,"took":[%d,%d]}\n'
 HEARTBEAT_NANOSECONDS = 50_000_000
 PIPE_BYTES = 1 << 20
+# Batches up to this size share one buffer, since fresh pages cost more than small calls do.
+SPARE_BYTES = 1 << 23
 PR_SET_PDEATHSIG = 1
 
 
@@ -81,31 +84,43 @@ def answer_all(requests: BufferedReader, replies: BufferedWriter) -> None:
     from .arrays import aligned_bytes
     from .batch import run_batch
     from .kernels import record_kernels
+    from .plans import read_plans
     from .script import Script
     from .subject import Subject
 
     subject = Subject(options)
     send(replies, subject.describe())
+    # The collector need not visit a framework's many objects again and again.
+    gc.freeze()
+    spare = aligned_bytes(SPARE_BYTES)
     for line in requests:
         request = json.loads(line)
-        arena = aligned_bytes(request["bytes"])
-        if requests.readinto(arena.data) < arena.size:
+        size, plans, steps = request["bytes"], read_plans(request), request["steps"]
+        arena = spare[:size] if size <= SPARE_BYTES else aligned_bytes(size)
+        if requests.readinto(arena.data) < size:
             return
-        run = functools.partial(run_batch, subject, request["steps"], arena)
+        run = functools.partial(run_batch, subject, plans, steps, arena)
         if request["wanted"] == "outcomes":
-            send(replies, *run(request["separate"], heartbeats(replies, len(request["steps"]))))
+            # A giant call has a longer time limit than the one that a heartbeat would start.
+            beats = (
+                []
+                if any(plan.giant for plan in plans)
+                else [heartbeats(replies, *request["place"])]
+            )
+            send(replies, *run(request["separate"], *beats))
         elif request["wanted"] == "script":
             send(replies, {"files": {".py": Script(subject, request, arena).text()}})
         else:
             send(replies, {"files": record_kernels(functools.partial(run, True))})
 
 
-def heartbeats(replies: BufferedWriter, calls: int) -> Callable[[], None]:
-    """Starts the time limit of a batch's first call, and returns what starts that of the next.
+def heartbeats(replies: BufferedWriter, before: int, calls: int) -> Callable[[], None]:
+    """Starts the time limit of a request's first call, and returns what starts that of the next.
 
+    The request is part of a batch of so many `calls`, of which some came `before` it.
     Most calls take microseconds, so they only read the clock.
     """
-    returned, called, sent = -1, time.monotonic_ns(), 0
+    returned, called, sent = before - 1, time.monotonic_ns(), 0
 
     def after_call() -> None:
         nonlocal returned, called, sent
@@ -121,9 +136,9 @@ def heartbeats(replies: BufferedWriter, calls: int) -> Callable[[], None]:
 
 
 def send(replies: BufferedWriter, message: dict[str, Any], chunks: Sequence[Any] = ()) -> None:
-    message["bytes"] = sum(len(chunk) for chunk in chunks)
+    message["bytes"] = sum(map(len, chunks))
     # An exception's text may hold lone surrogates, which the other end's JSON would refuse.
-    text = json.dumps(message, ensure_ascii=False).encode(errors="replace")
+    text = json.dumps(message, ensure_ascii=False, check_circular=False).encode(errors="replace")
     replies.write(MARK + text + b"\n")
     replies.writelines(chunks)
     replies.flush()

@@ -46,6 +46,7 @@ class Subject:
         self.functions = Functions(self.name, self.module, options["functions"])
         self.arrays = self.open_arrays(wanted)
         self.arrays.defers_types = defers_types
+        self.arrays.has_plain_calls = getattr(self.module, "PLAIN_CALLS", False) is True
 
     def open_arrays(self, wanted: Device) -> Arrays:
         if not isinstance(self.array_type, str) or self.array_type not in ARRAY_TYPES:
@@ -78,6 +79,7 @@ class Subject:
             "shapes": plain(shapes),
             "supports": plain(getattr(self.module, "SUPPORTS", None)),
             "workers": plain(getattr(self.module, "WORKERS", None)),
+            "makes_giants": True,
             "lacks": arrays.lacks,
             "unavailable": arrays.unavailable(),
             "lacks_fp8": arrays.lacks_fp8(),

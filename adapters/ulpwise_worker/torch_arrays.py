@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from typing import Any, ClassVar
 
 import torch
 
-from .arrays import FP8, LONG_NAMES, Arrays, Bytes, Kept, MalformedError, Operand, check_size, split
+from .arrays import (
+    FP8,
+    LONG_NAMES,
+    MAX_ELEMENTS,
+    MAX_RANK,
+    Arrays,
+    Bytes,
+    Kept,
+    MalformedError,
+    Viewer,
+    check_size,
+    split,
+)
 from .devices import Device, choose
 
 DTYPES = {name: getattr(torch, long) for name, long in LONG_NAMES.items() if hasattr(torch, long)}
 SHORT_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+# The types that `torch.cat` takes in every release.
+JOINABLE = {DTYPES[name]: name for name in ("f16", "bf16", "f32", "f64", "i64")}
+# Pinned memory is cached for good, so only small downloads get it.
+MAX_PINNED_BYTES = 1 << 23
 MATMUL_SWITCHES = [
     "allow_fp16_reduced_precision_reduction",
     "allow_bf16_reduced_precision_reduction",
@@ -85,13 +102,27 @@ class TorchArrays(Arrays):
     def place(self, data: Bytes) -> Any:
         return torch.from_numpy(data).to(self.target, copy=True)
 
-    def view(self, memory: Any, start: int, operand: Operand) -> Any:
-        # A storage object of its own, or torch.compile would take all operands for aliases.
-        storage = memory.untyped_storage()[start : start + operand.size]
-        tensor = torch.empty(0, dtype=DTYPES[operand.dtype], device=self.target)
-        return tensor.set_(storage, operand.offset, operand.shape, operand.strides)
+    def viewer(self, memory: Any, name: str) -> Viewer:
+        dtype, whole = DTYPES[name], memory.untyped_storage()
+
+        def view(start: int, size: int, shape: list[int], strides: list[int], offset: int) -> Any:
+            # A storage object of its own, or torch.compile would take all operands for aliases.
+            tensor = torch.empty(0, dtype=dtype, device=self.target)
+            return tensor.set_(whole[start : start + size], offset, shape, strides)
+
+        if not (self.has_plain_calls and memory.numel()):
+            return view
+        cells = memory.view(dtype)
+        strided, width = cells.as_strided, cells.element_size()
+        return lambda start, _, shape, strides, offset: strided(
+            shape, strides, start // width + offset
+        )
 
     def keep(self, result: Any, indices: bool) -> Kept:
+        if self.has_plain_calls and type(result) is torch.Tensor and result.device == self.target:
+            name, size = JOINABLE.get(result.dtype), result.shape
+            if name and len(size) <= MAX_RANK and 0 < result.numel() <= MAX_ELEMENTS:
+                return Kept(name, size, result)
         if not isinstance(result, torch.Tensor):
             return super().keep(result, indices)
         shape, dtype = tuple(result.shape), result.dtype
@@ -105,8 +136,29 @@ class TorchArrays(Arrays):
         return Kept(SHORT_NAMES[dtype], shape, data.view(torch.uint8))
 
     def fetch(self, pieces: list[Any]) -> list[Any]:
-        tensors = [piece for piece in pieces if not isinstance(piece, bytes)]
-        return split(torch.cat(tensors).cpu().numpy(), pieces) if tensors else pieces
+        flat: list[Any] = []
+        for dtype, run in itertools.groupby(pieces, lambda piece: getattr(piece, "dtype", None)):
+            if dtype in JOINABLE:
+                # One call flattens and joins them. A lone tensor would keep its stride.
+                tensors = [*run, torch.empty(0, dtype=dtype, device=self.target)]
+                flat.append(torch._utils._flatten_dense_tensors(tensors).detach().view(torch.uint8))
+            else:
+                flat += run
+        parts = [piece for piece in flat if not isinstance(piece, bytes)]
+        return split(self.download(torch.cat(parts)), flat) if parts else flat
+
+    def download(self, data: Any) -> Any:
+        if self.on_gpu and data.numel() <= MAX_PINNED_BYTES:
+            pinned = torch.empty(data.numel(), dtype=torch.uint8, device="cpu", pin_memory=True)
+            return pinned.copy_(data).numpy()
+        return data.cpu().numpy()
+
+    def tile(self, block: Any, times: tuple[int, ...]) -> Any:
+        return block.repeat(times)
+
+    def release(self) -> None:
+        if self.on_gpu:
+            self.runtime.empty_cache()
 
     def synchronize(self) -> None:
         if self.on_gpu:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import LONG_NAMES, Bytes, Operand
-from .literals import Dialect, cell_bits, cell_size, decode, listed, value_text
+from .arrays import LONG_NAMES, Bytes
+from .literals import Dialect, Operand, cell_bits, cell_size, decode, listed, value_text
 
 # Significant bits, and the exponent of the smallest normal.
 FORMATS = {"f16": (11, -14), "bf16": (8, -126), "f32": (24, -126), "f64": (53, -1022)}

@@ -4,7 +4,7 @@ use super::definition::Definition;
 use super::extents::Extents;
 use super::extreme::Extreme;
 use super::general::{Argument, General};
-use super::probe::Probe;
+use super::probe::{Giant, Probe};
 use super::request::Call;
 use super::rng::RngCall;
 use super::signature::{Parameter, Role, Signature, Type};
@@ -21,6 +21,12 @@ pub(crate) struct Form {
     pub shape: Vec<usize>,
     /// Whether a subject may leave it out.
     pub optional: bool,
+}
+
+impl From<Giant> for Call {
+    fn from(giant: Giant) -> Self {
+        Self::Probe(Probe::Giant(giant))
+    }
 }
 
 impl Call {
@@ -73,6 +79,11 @@ impl Call {
         if let Self::General(general) = self { general.definition } else { None }
     }
 
+    /// The giant call that it is, if it is one. Its signature and its arguments are its block's.
+    pub(crate) fn giant(&self) -> Option<&Giant> {
+        if let Self::Probe(Probe::Giant(giant)) = self { Some(giant) } else { None }
+    }
+
     /// The name of its operation, as in a check's id. Users' formulas differ only by this.
     pub(crate) fn operation_name(&self) -> Option<&'static str> {
         self.definition().map(Definition::name).or(self.operation().map(Operation::name))
@@ -86,12 +97,13 @@ impl Call {
         })
     }
 
-    /// The function that a subject answers it with. A probe has none.
+    /// The function that a subject answers it with. Of the probes, only a giant call has one.
     pub(crate) fn signature(&self) -> Option<&'static Signature> {
         let [uniform, randint, manual_seed] = Operation::Rng.signatures() else {
             unreachable!("the table gives the generator three functions")
         };
         match self {
+            Self::Probe(Probe::Giant(giant)) => giant.block.signature(),
             Self::Probe(_) => None,
             Self::AllowTf32 { .. } => Some(&ALLOW_TF32),
             Self::Rng(RngCall::Uniform { .. }) => Some(uniform),
@@ -105,6 +117,13 @@ impl Call {
     /// Each parameter of its signature, with its value.
     pub(crate) fn arguments(&self) -> Vec<(&'static Parameter, Argument<&Tensor>)> {
         let values: Vec<_> = match *self {
+            Self::Probe(Probe::Giant(ref giant)) => {
+                let mut arguments = giant.block.arguments();
+                if giant.is_draw() {
+                    arguments[0].1 = giant.rows.into();
+                }
+                return arguments;
+            }
             Self::General(ref general) => {
                 general.arguments.iter().map(|own| own.map(|x| x)).collect()
             }
@@ -124,6 +143,9 @@ impl Call {
         &self,
         mut change: impl FnMut(&'static Parameter, Argument<&Tensor>) -> Option<Argument>,
     ) -> Self {
+        if let Some(giant) = self.giant() {
+            return Giant::new(giant.block.with_arguments(change), giant.rows).into();
+        }
         let arguments = self.arguments().into_iter();
         let arguments =
             arguments.map(|(own, old)| change(own, old).unwrap_or(old.map(|&x| x.clone())));
@@ -227,11 +249,22 @@ impl Call {
                 }
             }
         }
+        if let Some(giant) = self.giant() {
+            let own =
+                extents.sizes.iter_mut().filter(|(extent, _)| Some(*extent) == giant.extent());
+            own.for_each(|(_, size)| *size = giant.rows);
+        }
         Some(extents)
     }
 
-    /// What a valid call returns.
+    /// What a valid call returns. Of a giant call's results, that is the sample.
     pub(crate) fn forms(&self) -> Vec<Form> {
+        if let Some(giant) = self.giant() {
+            let mut forms = giant.block.forms();
+            let rows = giant.sample().iter().map(ExactSizeIterator::len).sum();
+            forms.iter_mut().for_each(|form| form.shape[0] = rows);
+            return forms;
+        }
         let Some(signature) = self.signature() else {
             let form = if let Self::Probe(probe) = self { probe.result() } else { None };
             let named = |(element, shape)| Form { name: "result", element, shape, optional: false };
@@ -275,6 +308,7 @@ impl Call {
         let results = self.forms().into_iter().filter(|form| !form.optional);
         let filled = match self {
             Self::Probe(Probe::Huge(huge)) => huge.elements() * huge.dtype.size(),
+            Self::Probe(Probe::Giant(giant)) => giant.bytes(),
             _ => 0,
         };
         let results = results.map(|form| 8 * form.shape.iter().product::<usize>());

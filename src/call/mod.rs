@@ -10,6 +10,7 @@ pub(crate) mod extents;
 mod extreme;
 mod failure;
 mod general;
+mod giant;
 mod group;
 mod lot;
 mod mode;

@@ -1,5 +1,7 @@
 //! Calls that look below an operation: at single instructions, and at sizes that no file holds.
 
+pub use super::giant::Giant;
+
 use super::{Extreme, Operation, Section};
 use crate::tensor::{DType, Element, Tensor};
 use serde::{Deserialize, Serialize};
@@ -19,6 +21,8 @@ pub enum Kind {
     Unit,
     /// [`Probe::Huge`].
     Huge,
+    /// [`Probe::Giant`]. No variant has this kind: an ordinary one may take these calls too.
+    Giant,
 }
 
 /// One such call. `T` is as in [`Call`](super::Call).
@@ -55,6 +59,8 @@ pub enum Probe<T = Tensor> {
         /// `[m, n]`, of f32.
         c: T,
     },
+    /// An ordinary call, on operands that the subject makes by repeating rows.
+    Giant(Giant<T>),
 }
 
 /// A range of f32 inputs, by their bits, for an operation of one element.
@@ -233,6 +239,7 @@ impl<T> Probe<T> {
             Self::Sweep(_) | Self::Inputs(_) => Kind::Sweep,
             Self::MultiplyAdd { .. } | Self::MultiplyAddFp8 { .. } => Kind::Unit,
             Self::Huge(_) => Kind::Huge,
+            Self::Giant(_) => Kind::Giant,
             Self::Promise { .. } => Kind::Ordinary,
         }
     }
@@ -252,6 +259,7 @@ impl<T> Probe<T> {
             Self::MultiplyAddFp8 { .. } => Operation::ScaledMatmul,
             Self::Huge(Huge { extreme: Extreme::Max, .. }) => Operation::Argmax,
             Self::Huge(Huge { extreme: Extreme::Min, .. }) => Operation::Argmin,
+            Self::Giant(giant) => giant.block.operation().unwrap_or(Operation::Matmul),
             &Self::Promise { operation } | &Self::Inputs(Inputs { operation, .. }) => operation,
         }
     }
@@ -271,6 +279,9 @@ impl<T> Probe<T> {
                 c: convert("c", c)?,
             },
             Self::Huge(huge) => Probe::Huge(huge.clone()),
+            &Self::Giant(Giant { ref block, rows }) => {
+                Probe::Giant(Giant { block: block.try_map(convert)?.into(), rows })
+            }
             &Self::Promise { operation } => Probe::Promise { operation },
             &Self::Inputs(inputs) => Probe::Inputs(inputs),
         })
@@ -291,6 +302,7 @@ impl Probe {
             Self::Sweep(Sweep { dtype, .. }) | Self::Huge(Huge { dtype, .. }) => Some(*dtype),
             Self::MultiplyAdd { a, .. } => a.element().dtype(),
             Self::Inputs(_) | Self::MultiplyAddFp8 { .. } => Some(DType::F32),
+            Self::Giant(giant) => giant.block.dtype(),
             Self::Promise { .. } => None,
         }
     }
@@ -304,7 +316,8 @@ impl Probe {
             }
             Self::Huge(huge) => Some((None, vec![huge.shape[0]])),
             Self::Inputs(inputs) => Some((None, inputs.shape().into())),
-            Self::Promise { .. } => None,
+            // A giant call has the results of its signature.
+            Self::Promise { .. } | Self::Giant(_) => None,
         }
     }
 
@@ -335,6 +348,7 @@ impl Probe {
                 }
             }
             Self::Huge(huge) => huge.validate(),
+            Self::Giant(giant) => giant.validate(),
             Self::Inputs(inputs) => inputs.validate(),
             Self::Promise { .. } => Ok(()),
         }
@@ -361,6 +375,7 @@ impl Probe {
             Self::Inputs(Inputs { operation, element, first, count }) => {
                 write!(f, "sweep_{operation}({element}, {count} from {first:#010x})")
             }
+            Self::Giant(giant) => write!(f, "{giant}"),
             Self::Promise { operation } => write!(f, "promise_same_bits({operation})"),
         }
     }

@@ -89,6 +89,7 @@ impl<T> Call<T> {
             Self::Probe(Probe::MultiplyAdd { a, b, c } | Probe::MultiplyAddFp8 { a, b, c }) => {
                 vec![("a", a), ("b", b), ("c", c)]
             }
+            Self::Probe(Probe::Giant(giant)) => giant.block.operands(),
             Self::General(general) => general
                 .named()
                 .filter_map(|(name, own)| Some((name, own.map(|x| x).tensor()?)))
@@ -136,6 +137,7 @@ impl Call {
             Self::Probe(Probe::Sweep(sweep)) => sweep.count as usize,
             Self::Probe(Probe::Inputs(inputs)) => inputs.count as usize,
             Self::Probe(Probe::Huge(huge)) => huge.elements(),
+            Self::Probe(Probe::Giant(giant)) => giant.elements(),
             _ => self.operands().iter().map(|(_, tensor)| tensor.elements()).sum(),
         }
     }

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-/// Format 2 adds the general operations and the seed. A file that has neither is written in
+/// Format 2 adds the general operations, giant calls and the seed. A file with none of them is written in
 /// format 1, which every release reads.
 const FORMAT: u32 = 2;
 const METADATA_KEY: &str = "ulpwise";
@@ -130,8 +130,9 @@ impl SavedCase {
         }
         let (check, rule, lead_in) = (self.check.clone(), self.rule.clone(), self.case.lead_in);
         let mut operations = self.case.steps.iter().filter_map(|step| step.call.operation());
-        let format =
-            if seed.is_some() || operations.any(|own| own.is_general()) { FORMAT } else { 1 };
+        let has_giant = self.case.steps.iter().any(|step| step.call.giant().is_some());
+        let is_new = seed.is_some() || has_giant || operations.any(|own| own.is_general());
+        let format = if is_new { FORMAT } else { 1 };
         let text = serde_json::to_string(&Metadata { format, check, rule, seed, lead_in, steps })?;
         let metadata = HashMap::from([(METADATA_KEY.to_owned(), text)]);
         safetensors::serialize(buffers, Some(metadata)).map_err(io::Error::other)

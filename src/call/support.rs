@@ -2,7 +2,7 @@
 
 use super::definition::Definition;
 use super::extents::{Extent, dimensions, has_free_rank};
-use super::probe::{Kind, Probe};
+use super::probe::{Giant, Kind, Probe};
 use super::signature::Type;
 use super::{AttentionSupport, Blocking, Call, Operation, Scaling, Shape, WorkerGroup};
 use crate::tensor::{Arrangement, DType, Element, LayoutKind, MAX_RANK, Tensor};
@@ -71,6 +71,8 @@ pub struct Support {
     pub size_multiple: usize,
     /// No extent is larger.
     pub max_size: usize,
+    /// If the subject can make giant operands: the most elements that one may have.
+    pub(crate) giant_elements: Option<usize>,
     /// What a case costs.
     pub pace: Pace,
     /// For a variant that compiles for each shape: how many shapes a check may use.
@@ -117,6 +119,7 @@ impl Default for Support {
             axes: Vec::new(),
             size_multiple: 1,
             max_size: u32::MAX as usize,
+            giant_elements: None,
             pace: Pace::PerCall,
             shapes: None,
             users_shapes: Vec::new(),
@@ -139,6 +142,9 @@ impl Default for Support {
 impl Support {
     /// Checks that `call` lies inside what is declared, or says where it does not.
     pub fn admit(&self, call: &Call) -> Result<(), String> {
+        if let Some(giant) = call.giant() {
+            return self.admit_giant(giant);
+        }
         if call.kind() != self.kind {
             return Err("the subject does not declare this kind of call".into());
         }
@@ -203,6 +209,22 @@ impl Support {
         let from_start = axis.map(|axis| axis as isize);
         let spellings = [from_start, from_start.map(|axis| axis - rank as isize)];
         self.axes.is_empty() || spellings.iter().any(|axis| self.axes.contains(axis))
+    }
+
+    /// The most rows of `length` elements in a giant call.
+    pub(crate) fn giant_rows(&self, length: usize) -> usize {
+        let rows = self.giant_elements.unwrap_or(0) / length;
+        // The default size stands for no limit.
+        if self.max_size < u32::MAX as usize { rows.min(self.max_size) } else { rows }
+    }
+
+    fn admit_giant(&self, giant: &Giant) -> Result<(), String> {
+        self.admit(&giant.block)?;
+        let (rows, length) = (giant.rows, giant.row_length());
+        if rows > self.giant_rows(length) || !rows.is_multiple_of(self.size_multiple) {
+            return Err(format!("the subject does not declare {rows} rows of {length} elements"));
+        }
+        Ok(())
     }
 
     fn admit_element(&self, element: Element) -> Result<(), String> {

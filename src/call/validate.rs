@@ -61,6 +61,9 @@ impl Call {
 
     /// The part of [`Self::validate`] that reads every element, for a call of a valid form.
     pub(super) fn validate_values(&self) -> Result<(), String> {
+        if let Some(giant) = self.giant() {
+            return giant.block.validate_values();
+        }
         if let Self::MatrixExp { a } = self {
             let infinite = a.values().into_iter().any(f64::is_infinite);
             return require(!infinite, || {
@@ -90,6 +93,7 @@ impl Call {
     pub(super) fn validate_form(&self) -> Result<(), String> {
         match self {
             Self::Rng(call) => call.validate()?,
+            Self::Probe(probe) if self.giant().is_some() => return probe.validate(),
             Self::Probe(probe) => probe.validate()?,
             Self::ArgExtreme { blocking: Some(blocking), .. } => {
                 require(blocking.is_well_formed(), || {

@@ -2,8 +2,8 @@
 
 use super::contract::Contract;
 use super::{
-    argmax, atomics, attention, convert, elementwise, expm, formula, matmul, probes, reduce, rng,
-    softmax, sort,
+    argmax, atomics, attention, convert, elementwise, expm, formula, giant, matmul, probes, reduce,
+    rng, softmax, sort,
 };
 use crate::call::probe::Kind;
 use crate::call::{Operation, Section};
@@ -15,6 +15,7 @@ pub(super) fn contract(operation: Operation, kind: Kind) -> &'static Contract {
         (_, Kind::Sweep) => &probes::sweep::CONTRACT,
         (_, Kind::Unit) => &probes::unit::CONTRACT,
         (_, Kind::Huge) => &probes::huge::CONTRACT,
+        (_, Kind::Giant) => &giant::CONTRACT,
         (Section::Formula, _) => &formula::CONTRACT,
         (Section::Argmax, _) => &argmax::CONTRACT,
         (Section::Atomics, _) => &atomics::CONTRACT,

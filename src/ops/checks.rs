@@ -1,7 +1,7 @@
 //! Which checks a subject's variants get.
 
 use super::catalogue::contract;
-use super::{everyday, matmul, probes, screened, sizes};
+use super::{everyday, giant, matmul, probes, screened, sizes};
 use crate::call::probe::Kind;
 use crate::call::{Operation, Repeatability, Support, Tier, Variant};
 use crate::check::{Check, Family, Profile, Tally};
@@ -82,7 +82,7 @@ pub fn checks(variants: &[Variant], profile: Profile) -> Vec<Check> {
             checks.extend(checks_of(family, takers, profile));
         }
         for &variant in own {
-            for family in sizes::families(variant) {
+            for family in sizes::families(variant).iter().chain(giant::families(variant)) {
                 checks.extend(checks_of(family, [variant].into_iter(), profile));
             }
         }

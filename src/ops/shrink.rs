@@ -23,10 +23,9 @@ pub fn smaller_cases<'a>(case: &'a Case, subject: &'a Description) -> Vec<Candid
         if case.steps[number + 1..].contains(step) {
             continue;
         }
-        for smaller in (contract(variant.operation, variant.support.kind).smaller)(
-            &step.call,
-            &variant.support,
-        ) {
+        for smaller in
+            (contract(variant.operation, step.call.kind()).smaller)(&step.call, &variant.support)
+        {
             // A call that a case repeats stays one call, since the repetition may be the point.
             candidates.push(Box::new(move || {
                 let (call, mut case) = (smaller(), case.clone());

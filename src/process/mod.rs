@@ -1,6 +1,7 @@
 //! Child processes: start, time limit, clean-up.
 
 mod heartbeat;
+pub(crate) mod memory;
 
 pub(crate) use heartbeat::Heartbeat;
 

@@ -41,11 +41,14 @@ impl Budget {
         let is_large = family.profile > Profile::Quick;
         // A library's own memory leaves little of the gigabyte that the quick profile stays under.
         let is_tight = !is_large && support.tier == Tier::Usual && check.worker_group().is_some();
+        // Its cases take microseconds, so little is lost by running on past a failure.
+        let is_everyday = family.name == "everyday";
         let batch = match support.pace {
             _ if let Some(lots) = Lots::of(check) => lots.size(),
             _ if matches!(support.kind, Kind::Sweep | Kind::Unit) => 16,
             _ if is_large => 1,
             _ if support.shapes.is_some() => 16,
+            Pace::PerCall if is_everyday => 1024,
             Pace::PerCall | Pace::Simulated => 128,
             Pace::Batched if is_tight => family.cases.batched.div_ceil(16),
             // A family has few cases only if they are large.
@@ -53,6 +56,7 @@ impl Budget {
             Pace::Batched => 1024,
         };
         let (depth, bytes) = match support.pace {
+            Pace::PerCall if is_everyday => (1, 64 << 20),
             // A slow subject must not run on past a failure.
             Pace::PerCall | Pace::Simulated => (1, 0),
             Pace::Batched if is_tight => (1, 4 << 20),
@@ -322,9 +326,11 @@ fn lot_of(check: &Check, batch: &Batch) -> Option<Lot> {
 }
 
 /// A case that runs alone gets a time limit for each call that computes, and one for its lead-in.
+/// A giant call gets one more for each 2^28 elements.
 fn time_limits(case: &Case) -> u32 {
     let calls = case.steps[case.lead_in..].iter().filter(|step| step.call.dtype().is_some());
-    u32::try_from(calls.count().max(1) + case.lead_in.min(1)).unwrap_or(u32::MAX)
+    let limits = calls.map(|step| 1 + step.call.giant().map_or(0, |giant| giant.elements() >> 28));
+    u32::try_from(limits.sum::<usize>().max(1) + case.lead_in.min(1)).unwrap_or(u32::MAX)
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use super::job::Job;
 use crate::call::probe::Kind;
 use crate::call::{Pace, WorkerGroup};
 use crate::check::Check;
+use crate::ops::is_giant;
 use crate::tensor::DType;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -25,6 +26,8 @@ enum Affinity<'a> {
     Code(&'a str, &'a str, DType),
     /// Each of them needs most of the device's memory.
     DeviceMemory,
+    /// It may take all free memory, which would make any other job fail for the lack of it.
+    Alone,
 }
 
 /// The job that a slot is running.
@@ -50,9 +53,9 @@ pub(super) struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    /// Jobs of a worker group come last, and the order is otherwise kept.
+    /// Giant jobs and those of a worker group come last, and the order is otherwise kept.
     pub fn new(mut jobs: Vec<Job<'a>>, slots: usize) -> Self {
-        jobs.sort_by_key(|job| job.check.worker_group());
+        jobs.sort_by_key(|job| (job.check.worker_group(), is_giant(job.check.family)));
         let ungrouped = jobs.partition_point(|job| job.check.worker_group().is_none());
         Self {
             slots,
@@ -68,9 +71,10 @@ impl<'a> Queue<'a> {
         job.check.worker_group().filter(|_| self.separates_groups)
     }
 
-    fn affinity(&self, Check { variant, mode, .. }: &'a Check) -> Option<Affinity<'a>> {
+    fn affinity(&self, Check { variant, mode, family }: &'a Check) -> Option<Affinity<'a>> {
         match (variant.support.kind, variant.support.shapes) {
             _ if self.slots == 1 => None,
+            _ if is_giant(family) => Some(Affinity::Alone),
             (Kind::Huge, _) => Some(Affinity::DeviceMemory),
             (_, shapes) => {
                 shapes.map(|_| Affinity::Code(variant.operation_name(), &variant.name, mode.dtype))
@@ -100,7 +104,13 @@ impl<'a> Queue<'a> {
                 rival.affinity != Some(Affinity::DeviceMemory) && rival.since.elapsed() > slow
             })
         };
-        let waiting = || state.waiting.iter();
+        let running = || state.running.iter().flatten();
+        let may_start = |job: &&Job<'a>| {
+            let alone = Some(Affinity::Alone);
+            running().all(|it| it.affinity != alone && self.affinity(job.check) != alone)
+        };
+        let ready = state.waiting.iter().take_while(may_start).count();
+        let waiting = || state.waiting.range(..ready);
         (waiting().position(follows))
             .or_else(|| waiting().position(|job| rivals(job).next().is_none()))
             .or_else(|| waiting().rposition(is_held_up))
@@ -142,6 +152,11 @@ impl<'a> Queue<'a> {
     /// Adds the next round of a job.
     pub fn push_back(&self, job: Job<'a>) {
         self.state().waiting.push_back(job);
+    }
+
+    /// Whether any job waits for a slot.
+    pub fn has_waiting(&self) -> bool {
+        !self.state().waiting.is_empty()
     }
 
     /// The jobs that are left when a run stops early.
@@ -192,6 +207,20 @@ mod tests {
         };
         assert_eq!(choice_after(Instant::now() + 100 * SLOW_JOB), None);
         assert_eq!(choice_after(Instant::now() - 2 * SLOW_JOB), Some(checks.len() - 3));
+    }
+
+    #[test]
+    fn a_giant_job_runs_last_and_alone() {
+        let support = Support { giant_elements: Some(1 << 33), ..Support::default() };
+        let variant = Variant { operation: Operation::Exp, name: "any".into(), support };
+        let mut checks = crate::ops::checks(&[variant], Profile::Exhaustive);
+        checks.reverse();
+        checks.truncate(3);
+        let queue = queue(&checks, 2);
+        for is_giant_next in [false, true] {
+            assert_eq!(is_giant(queue.take(0, &GO_ON).unwrap()[0].check.family), is_giant_next);
+            assert_eq!(queue.choose(&queue.state(), None), None);
+        }
     }
 
     #[rstest]

@@ -16,6 +16,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+/// In a soak run, a job that keeps no other waiting takes enough rounds at once to last this long.
+const SHORTEST_JOB: Duration = Duration::from_millis(250);
+const MAX_JOINED_ROUNDS: usize = 32;
+
 /// How checks are run.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Schedule {
@@ -168,7 +172,14 @@ impl<'a> Scheduler<'a> {
     }
 
     fn end_round(&self, job: Job<'a>) {
-        let cases = self.schedule.round(job.check, job.cases.end);
+        let mut cases = self.schedule.round(job.check, job.cases.end);
+        // A worker starts and ends each job with nothing overlapped, so quick rounds are joined.
+        if !self.queue.has_waiting() {
+            let round = job.elapsed.as_secs_f64() * cases.len() as f64 / cases.start as f64;
+            for _ in 1..((SHORTEST_JOB.as_secs_f64() / round) as usize).min(MAX_JOINED_ROUNDS) {
+                cases.end = self.schedule.round(job.check, cases.end).end;
+            }
+        }
         let goes_on = self.has_time_left() && !cases.is_empty() && !job.is_abandoned;
         if goes_on && job.outcome().0 == Status::Pass {
             self.queue.push_back(Job { round: job.round + 1, cases, ..job });

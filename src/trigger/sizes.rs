@@ -2,6 +2,7 @@
 
 use super::condition::ELEMENTS;
 use crate::call::extents::{Extent, dimensions};
+use crate::call::probe::Giant;
 use crate::call::signature::Type;
 use crate::call::{Argument, Call, Support, scaling};
 use crate::tensor::{Arrangement, Tensor};
@@ -50,6 +51,7 @@ fn parts(call: &Call, wanted: &str) -> impl Iterator<Item = (Extent, usize)> {
 /// The size `name`. [`ELEMENTS`] is that of the largest operand.
 pub(super) fn size(call: &Call, name: &str) -> usize {
     match name {
+        ELEMENTS if call.giant().is_some() => call.elements(),
         ELEMENTS => call.operands().iter().map(|(_, x)| x.elements()).max().unwrap_or(0),
         _ => parts(call, name).map(|(_, size)| size).product(),
     }
@@ -68,7 +70,7 @@ pub(super) fn cut(
     {
         let (extent, old) = parts(&call, name).max_by_key(|&(_, size)| size)?;
         let step = support.step(extent);
-        let new = (old * max / now).max(step) / step * step;
+        let new = ((old as u128 * max as u128 / now as u128) as usize).max(step) / step * step;
         (new < old).then_some(())?;
         call = resized(&call, extent, new, keeps_end);
     }
@@ -77,6 +79,9 @@ pub(super) fn cut(
 
 /// `call` with `extent` cut to `new`, or repeated up to it.
 pub(super) fn resized(call: &Call, extent: Extent, new: usize, keeps_end: bool) -> Call {
+    if let Some(giant) = call.giant().filter(|giant| giant.extent() == Some(extent)) {
+        return Giant { rows: new, ..giant.clone() }.into();
+    }
     let resized = call.with_arguments(|parameter, value| {
         let is_limited = parameter.limit.is_some_and(|limit| Extent::Named(limit) == extent);
         let Argument::Tensor(x) = value else {

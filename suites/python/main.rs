@@ -4,6 +4,7 @@ mod amd;
 mod declarations;
 mod findings;
 mod formulas;
+mod giants;
 mod libraries;
 mod misbehaviour;
 mod operations;

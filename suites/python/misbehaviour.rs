@@ -136,3 +136,22 @@ def argmax(x, axis):
         assert_eq!(fixture.check("argmax/limits/f32")["status"], "pass");
     }
 }
+
+/// A batch of 1024 cases goes to Python in several parts.
+#[rstest]
+#[case::changes_its_input("x[0, 0] = -1", "input-changed")]
+#[case::writes_before_it("ctypes.memset(x.ctypes.data - 4, 1, 4)", "guard-overwritten")]
+#[case::raises("raise ValueError", "raised")]
+#[case::crashes("os.abort()", "crash")]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_mishap_in_a_long_batch_is_laid_to_its_own_case(#[case] statement: &str, #[case] rule: &str) {
+    let fixture = Fixture::with_statement(&format!("if x.shape == SHAPE: {statement}"));
+    let text = std::fs::read_to_string(fixture.path("subject.py")).unwrap();
+    let recorded = "print(x.shape, file=open('shapes', 'a'))";
+    let (sound, filter) = (Fixture::with_statement(recorded), "argmax/everyday --profile full");
+    sound.run(filter).ends(0, &["1,024 cases"]);
+    let shapes = std::fs::read_to_string(sound.path("shapes")).unwrap();
+    let late = shapes.lines().rfind(|shape| shapes.matches(shape).count() == 1).unwrap();
+    fixture.write("subject.py", &text.replace("SHAPE", late));
+    fixture.run(filter).ends(1, &[rule, &format!("f32[{}]", late.trim_matches(['(', ')']))]);
+}

@@ -113,16 +113,16 @@ fn case() -> Case {
 
 /// A reply to [`case`], whose bytes are all that follows it.
 fn answered() -> Value {
-    let done = |result, changed: &[usize]| json!({"done": {"result": result, "changed": changed}});
     let outcomes = [
-        done(json!(["i64", [2]]), &[]),
-        done(json!(["f32", [2]]), &[0]),
-        done(json!(["f32", [2, 2]]), &[]),
-        done(json!(["f32", [1, 1]]), &[]),
-        done(json!(null), &[]),
-        done(json!(["f32", [2]]), &[]),
+        json!([["i64", [2]]]),
+        json!([["f32", [2]]]),
+        json!([["f32", [2, 2]]]),
+        json!([["f32", [1, 1]]]),
+        json!([]),
+        json!([["f32", [2]]]),
     ];
-    json!({"bytes": 16 + 8 + 260 + 16 + 4 + 8, "outcomes": outcomes})
+    let outcomes = outcomes.map(|results| json!({"done": results}));
+    json!({"bytes": 16 + 8 + 16 + 4 + 8 + 260, "outcomes": outcomes, "changed": [1]})
 }
 
 /// Judges [`case`] from each step on, by what the stand-in says in `reply`, or says how it was lost.
@@ -154,7 +154,7 @@ fn damaged_answers_lose_the_subject_or_can_be_judged() {
 
 fn an_answer_that_claims_a_huge_tensor() {
     let mut reply = answered();
-    reply["outcomes"][0]["done"]["result"][1] = json!([1_u64 << 40]);
+    reply["outcomes"][0]["done"][0][1] = json!([1_u64 << 40]);
     assert!(judge(&[line(&reply), vec![0; 312]].concat()).unwrap_err().contains("does not fit"));
     reply["bytes"] = u64::MAX.into();
     assert!(judge(&line(&reply)).unwrap_err().contains("Python exited"));

@@ -40,6 +40,8 @@ impl Kind {
 pub(super) struct Drawn<'a> {
     pub step: usize,
     pub kind: Kind,
+    /// How many values were drawn. Of a giant draw, `result` is only a sample.
+    pub n: usize,
     pub plan: Plan,
     pub result: &'a Tensor,
     pub allowed: Allowed,
@@ -56,11 +58,12 @@ impl<'a> Drawn<'a> {
     pub fn all(steps: &[Seen<'a>]) -> Vec<Self> {
         let (mut draws, mut seed, mut number, mut offset) = (Vec::new(), None, 0, 0);
         for &Seen { step, call, output, allowed, .. } in steps {
+            let (n, call) = (call.elements(), call.giant().map_or(call, |giant| &*giant.block));
             if let &Call::Rng(RngCall::ManualSeed { seed: new }) = call {
                 (seed, number, offset) = (Some(new), 0, 0);
             } else if let (Some((kind, _, plan)), Some(result)) = (Kind::of(call), &output.result) {
-                draws.push(Self { step, kind, plan, result, allowed, seed, number, offset });
-                (number, offset) = (number + 1, offset + result.elements());
+                draws.push(Self { step, kind, n, plan, result, allowed, seed, number, offset });
+                (number, offset) = (number + 1, offset + n);
             }
         }
         draws

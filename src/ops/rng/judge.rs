@@ -103,7 +103,7 @@ fn judge_repeats(draws: &[Drawn<'_>]) -> Ruling {
     let mut history = 0;
     for (index, draw) in draws.iter().enumerate() {
         let before = (draw.number > 0).then_some(history);
-        history = *firsts.entry((draw.seed, before, draw.kind, draw.len())).or_insert(index);
+        history = *firsts.entry((draw.seed, before, draw.kind, draw.n)).or_insert(index);
         if history != index {
             judge_repeat(&draws[history], draw)?;
         }

@@ -6,6 +6,7 @@ mod supports;
 
 pub(crate) use formulas::Traced;
 
+use crate::call::probe::Giant;
 use crate::call::signature::{Role, Signature};
 use crate::call::{
     Description, Operation, Pace, Repeatability, Shape, Support, Variant, is_operation_name,
@@ -42,6 +43,9 @@ pub(super) struct Declared {
     /// Why the array type has no fp8, if it has none.
     #[serde(default)]
     lacks_fp8: Option<String>,
+    /// Whether it can make giant operands from a block of rows.
+    #[serde(default)]
+    makes_giants: bool,
     /// The functions that the file defines and that are not under test.
     #[serde(default)]
     untested: Vec<String>,
@@ -207,6 +211,8 @@ impl Declared {
     fn narrowed(&self, mut support: Support, operation: Operation, variant: &str) -> Support {
         support.layouts.retain(|kind| !self.lacks.contains(kind));
         support.fp8_unavailable = self.lacks_fp8.clone();
+        let giant_elements = support.giant_elements.unwrap_or(Giant::MAX_ELEMENTS);
+        support.giant_elements = self.makes_giants.then_some(giant_elements);
         support.tf32_switch = self.has("allow_tf32", "default");
         // Contended updates come in any order.
         if operation.signature().operands().any(|operand| operand.role == Role::Updated) {

@@ -16,6 +16,7 @@ const SETTINGS: &[&str] = &[
     "scalings",
     "size_multiple",
     "max_size",
+    "giant_elements",
     "shapes",
     "blockings",
     "old_values",
@@ -42,6 +43,7 @@ enum Setting {
     Ranks(Vec<usize>),
     SizeMultiple(usize),
     MaxSize(usize),
+    GiantElements(usize),
     Shapes(usize),
     Blockings(Vec<Blocking>),
     OldValues(bool),
@@ -90,6 +92,7 @@ fn reader(key: &str) -> Option<Reader> {
         }
         "size-multiple" | "multiple" | "multiple-of" | "size-multiple-of" => common_multiple,
         "max-size" | "largest-size" | "max-extent" => |value| count(value).map(Setting::MaxSize),
+        "giant-element" => giant_elements,
         "shape" | "max-shape" => |value| count(value).map(Setting::Shapes),
         "blocking" => |value| each(value, blocking).map(Setting::Blockings),
         "old-value" => |value| switch(value).map(Setting::OldValues),
@@ -125,6 +128,11 @@ fn count(value: &Value) -> Result<usize, String> {
     let count = value.as_u64().filter(|&count| count > 0);
     let count = count.ok_or_else(|| format!("{value} is not a positive integer"))?;
     Ok(count.min(u32::MAX.into()) as usize)
+}
+
+fn giant_elements(value: &Value) -> Result<Setting, String> {
+    let elements = value.as_u64().ok_or_else(|| format!("{value} is not a number of elements"))?;
+    Ok(Setting::GiantElements(elements as usize))
 }
 
 /// Checks draw ranks 1 to 4 only, so any other number is true but changes nothing.
@@ -387,6 +395,7 @@ impl Supports {
                 Setting::Ranks(ranks) => support.ranks = ranks,
                 Setting::SizeMultiple(multiple) => support.size_multiple = multiple,
                 Setting::MaxSize(size) => support.max_size = size,
+                Setting::GiantElements(most) => support.giant_elements = Some(most),
                 Setting::Shapes(shapes) => support.shapes = Some(shapes),
                 Setting::Blockings(blockings) => support.blockings = blockings,
                 Setting::OldValues(returned) => support.old_values = returned,

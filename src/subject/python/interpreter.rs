@@ -46,10 +46,17 @@ struct Envelope {
     error: Option<SubjectError>,
 }
 
+/// Its two halves can be used side by side, so that the next request is there when Python is done.
 pub(super) struct Interpreter {
+    pub requests: Requests,
+    pub replies: Replies,
+}
+
+pub(super) struct Requests(BufWriter<ChildStdin>);
+
+pub(super) struct Replies {
     child: Child,
-    requests: BufWriter<ChildStdin>,
-    replies: BufReader<ChildStdout>,
+    pipe: BufReader<ChildStdout>,
 }
 
 impl Interpreter {
@@ -72,9 +79,8 @@ impl Interpreter {
         })?;
         let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
         Ok(Self {
-            child,
-            requests: BufWriter::with_capacity(PIPE_BYTES, stdin),
-            replies: BufReader::with_capacity(PIPE_BYTES, stdout),
+            replies: Replies { child, pipe: BufReader::with_capacity(PIPE_BYTES, stdout) },
+            requests: Requests(BufWriter::with_capacity(PIPE_BYTES, stdin)),
         })
     }
 
@@ -84,7 +90,7 @@ impl Interpreter {
         modules: &impl Serialize,
         request: &impl Serialize,
     ) -> Result<T, SubjectError> {
-        let _ = self.send(modules, &[]);
+        let _ = self.requests.send(modules, &[]);
         self.ask(request, &[]).map(|(reply, _)| reply)
     }
 
@@ -95,33 +101,48 @@ impl Interpreter {
         pieces: &[&[u8]],
     ) -> Result<(T, Vec<u8>), SubjectError> {
         // If Python has died, reading says how.
-        let _ = self.send(request, pieces);
+        let _ = self.requests.send(request, pieces);
+        self.replies.receive()
+    }
+}
+
+impl Requests {
+    pub fn send(&mut self, message: &impl Serialize, pieces: &[&[u8]]) -> io::Result<()> {
+        serde_json::to_writer(&mut self.0, message)?;
+        self.0.write_all(b"\n")?;
+        pieces.iter().try_for_each(|piece| self.0.write_all(piece))?;
+        self.0.flush()
+    }
+}
+
+impl Replies {
+    /// The next reply, and the bytes that follow it.
+    pub fn receive<T: DeserializeOwned>(&mut self) -> Result<(T, Vec<u8>), SubjectError> {
         let line = self.reply_line()?;
         let garbled = |error| SubjectError::Lost(format!("Python's answer is garbled: {error}"));
         let envelope: Envelope = serde_json::from_slice(&line).map_err(garbled)?;
         if let Some(error) = envelope.error {
             return Err(error);
         }
-        let mut bytes = Vec::new();
-        let _ = self.replies.by_ref().take(envelope.bytes).read_to_end(&mut bytes);
+        let mut bytes = Vec::with_capacity(envelope.bytes.min(MAX_LINE_BYTES) as usize);
+        let _ = self.pipe.by_ref().take(envelope.bytes).read_to_end(&mut bytes);
         if (bytes.len() as u64) < envelope.bytes {
             return Err(self.death(&[]));
         }
         Ok((serde_json::from_slice(&line).map_err(garbled)?, bytes))
     }
 
-    fn send(&mut self, message: &impl Serialize, pieces: &[&[u8]]) -> io::Result<()> {
-        serde_json::to_writer(&mut self.requests, message)?;
-        self.requests.write_all(b"\n")?;
-        pieces.iter().try_for_each(|piece| self.requests.write_all(piece))?;
-        self.requests.flush()
+    /// Ends Python, and so any write to it that is blocked.
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 
     fn reply_line(&mut self) -> Result<Vec<u8>, SubjectError> {
         let mut last_words = Vec::new();
         loop {
             let mut line = Vec::new();
-            let mut replies = self.replies.by_ref().take(MAX_LINE_BYTES);
+            let mut replies = self.pipe.by_ref().take(MAX_LINE_BYTES);
             if !replies.read_until(b'\n', &mut line).is_ok_and(|read| read > 0) {
                 return Err(self.death(&last_words));
             }
@@ -165,7 +186,6 @@ impl Interpreter {
 
 impl Drop for Interpreter {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.replies.kill();
     }
 }

@@ -17,6 +17,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use source::Source;
 use std::collections::BTreeMap;
+use std::sync::mpsc;
+
+const DOES_NOT_FIT: &str = "Python's answer does not fit the calls that it was sent";
 
 struct PythonSubject {
     interpreter: Interpreter,
@@ -88,11 +91,34 @@ impl Subject for PythonSubject {
     }
 
     fn run(&mut self, steps: &[Step], placement: Placement) -> Result<Vec<Outcome>, SubjectError> {
-        let batch = Batch::new(steps, &self.description);
-        let request = json!({"wanted": "outcomes", "separate": placement == Placement::Separate});
-        let (reply, bytes) = self.interpreter.ask(&batch.request(request), &batch.pieces())?;
-        batch.outcomes(reply, &bytes).ok_or_else(|| {
-            SubjectError::Lost("Python's answer does not fit the calls that it was sent".into())
+        let (Interpreter { requests, replies }, subject) =
+            (&mut self.interpreter, &self.description);
+        let (sender, sent) = mpsc::channel();
+        // While Python makes the calls of one part, the next is packed and the last is unpacked.
+        let send = move || {
+            for part in batch::parts(steps) {
+                let (separate, place) =
+                    (placement == Placement::Separate, [part.start, steps.len()]);
+                let batch = Batch::new(&steps[part], subject);
+                let request = json!({"wanted": "outcomes", "separate": separate, "place": place});
+                let written = requests.send(&batch.request(request), &batch.pieces());
+                // If Python has died, reading says how.
+                if sender.send(batch).is_err() || written.is_err() {
+                    break;
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(send);
+            let mut outcomes = Vec::with_capacity(steps.len());
+            while outcomes.len() < steps.len() {
+                let answered = replies.receive().and_then(|(reply, bytes)| {
+                    let own = sent.recv().ok().and_then(|batch| batch.outcomes(reply, &bytes));
+                    own.ok_or_else(|| SubjectError::Lost(DOES_NOT_FIT.into()))
+                });
+                outcomes.extend(answered.inspect_err(|_| replies.kill())?);
+            }
+            Ok(outcomes)
         })
     }
 
