@@ -149,7 +149,7 @@ fn a_mishap_in_a_long_batch_is_laid_to_its_own_case(#[case] statement: &str, #[c
     let text = std::fs::read_to_string(fixture.path("subject.py")).unwrap();
     let recorded = "print(x.shape, file=open('shapes', 'a'))";
     let (sound, filter) = (Fixture::with_statement(recorded), "argmax/everyday --profile full");
-    sound.run(filter).ends(0, &["1,024 cases"]);
+    sound.run(filter).ends(0, &["1024 cases"]);
     let shapes = std::fs::read_to_string(sound.path("shapes")).unwrap();
     let late = shapes.lines().rfind(|shape| shapes.matches(shape).count() == 1).unwrap();
     fixture.write("subject.py", &text.replace("SHAPE", late));

@@ -53,6 +53,8 @@ pub(in crate::ops) fn families(Variant { operation, support, .. }: &Variant) -> 
         _ if support.giant_elements.unwrap_or(0) == 0 => return &[],
         Rng => STREAM,
         Convert | Elementwise => ROWS,
+        // Its `c` has no batch.
+        Addmm if !support.ranks.contains(&2) => return &[],
         Matmul | Addmm => Family { needs: takes_matrices, ..ROWS },
         Argmax | Sort | Reduce | Softmax => Family { needs: takes_a_last_axis, ..ROWS },
         _ => return &[],

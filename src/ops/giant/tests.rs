@@ -24,7 +24,7 @@ fn giant_checks(support: Support) -> Vec<Check> {
 #[rstest]
 #[case::everything(Support::default(), 37)]
 #[case::vectors(Support { ranks: vec![1], size_multiple: 8, ..Support::default() }, 21)]
-#[case::batches(Support { ranks: vec![3], ..Support::default() }, 37)]
+#[case::batches(Support { ranks: vec![3], ..Support::default() }, 36)]
 #[case::compiled(Support { shapes: Some(1), size_multiple: 2, ..Support::default() }, 37)]
 fn every_case_is_declared_and_passes_a_limit(#[case] support: Support, #[case] count: usize) {
     let checks = giant_checks(support);
