@@ -40,16 +40,13 @@ pub fn power_of_two(exponent: i32) -> f64 {
     }
 }
 
-/// The exponent of the lowest set bit of a finite f64 above zero, given its bits.
-#[inline]
-pub(crate) fn lowest_bit(magnitude: u64) -> i32 {
-    (magnitude >> 52).max(1) as i32 - 1075 + (magnitude | 1 << 52).trailing_zeros() as i32
-}
-
-/// The value of the lowest set bit of a finite `value` that is not zero.
+/// The value of the lowest set bit of a finite `value`, or 0 if it has none.
 #[inline]
 pub(crate) fn quantum(value: f64) -> f64 {
-    power_of_two(lowest_bit(value.abs().to_bits()))
+    let bits = value.abs().to_bits();
+    let higher =
+        if bits & Format::F64.fraction_mask() == 0 { 0 } else { bits & bits.wrapping_sub(1) };
+    value.abs() - f64::from_bits(higher)
 }
 
 /// Whether `value` is a power of two of either sign.
@@ -117,6 +114,11 @@ impl Format {
         power_of_two(-(self.fraction_bits as i32) - 1)
     }
 
+    /// The smallest magnitude that rounds to an infinity.
+    pub(crate) fn overflow_threshold(self) -> f64 {
+        self.max_finite() + power_of_two(self.max_exponent()) * self.unit_roundoff()
+    }
+
     /// The largest finite value.
     pub fn max_finite(self) -> f64 {
         self.decode(self.infinity() - 1)
@@ -150,33 +152,35 @@ impl Format {
     }
 
     /// The exact value of `bits`. A NaN keeps its sign only.
-    #[inline]
+    #[inline(always)]
     pub fn decode(self, bits: u64) -> f64 {
         if self == Self::F64 {
             return f64::from_bits(bits);
         }
         let magnitude = bits & (self.sign_bit() - 1);
+        let rebias = ((1023 - self.max_exponent()) as u64) << 52;
+        let normal =
+            |magnitude: u64| f64::from_bits((magnitude << (52 - self.fraction_bits)) + rebias);
         let value = if magnitude > self.infinity() {
             f64::NAN
         } else if magnitude == self.infinity() {
             f64::INFINITY
         } else if magnitude <= self.fraction_mask() {
-            magnitude as f64 * power_of_two(self.min_exponent() - self.fraction_bits as i32)
+            normal(magnitude | 1 << self.fraction_bits) - self.min_normal()
         } else {
-            let rebias = ((1023 - self.max_exponent()) as u64) << 52;
-            f64::from_bits((magnitude << (52 - self.fraction_bits)) + rebias)
+            normal(magnitude)
         };
         f64::from_bits(value.to_bits() | u64::from(bits & self.sign_bit() != 0) << 63)
     }
 
     /// The bits of `value`, rounded to nearest even.
-    #[inline]
+    #[inline(always)]
     pub fn encode(self, value: f64) -> u64 {
         self.encode_with(value, Rounding::NearestEven)
     }
 
     /// The bits of `value`, rounded once as `rounding` says.
-    #[inline]
+    #[inline(always)]
     pub fn encode_with(self, value: f64, rounding: Rounding) -> u64 {
         let bits = value.to_bits();
         if self == Self::F64 {
@@ -206,7 +210,7 @@ impl Format {
     }
 
     /// The value of this format nearest to `value`, ties to even.
-    #[inline]
+    #[inline(always)]
     pub fn round(self, value: f64) -> f64 {
         self.decode(self.encode(value))
     }

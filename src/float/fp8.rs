@@ -1,6 +1,7 @@
 //! The 8-bit formats: those of the Open Compute Project (OCP), and the `fnuz` ones of AMD's MI300.
 
 use super::format::{Format, power_of_two};
+use std::sync::LazyLock;
 
 const SIGN: u64 = 0x80;
 
@@ -31,6 +32,7 @@ impl Fp8 {
 
     /// A format with the same fraction and a far wider range, and the factor that takes a value of
     /// this format to the one with the same magnitude bits there. That format does the rounding.
+    #[inline(always)]
     fn unbounded(self) -> (Format, f64) {
         let format = Format { exponent_bits: 8, fraction_bits: self.fraction_bits };
         (format, power_of_two(self.bias - format.max_exponent()))
@@ -61,7 +63,12 @@ impl Fp8 {
     }
 
     /// The exact value of `bits`.
+    #[inline]
     pub fn decode(self, bits: u64) -> f64 {
+        self.values()[usize::from(bits as u8)]
+    }
+
+    fn value_of(self, bits: u64) -> f64 {
         let ((format, factor), magnitude) = (self.unbounded(), bits & (SIGN - 1));
         let size = match self.specials {
             Specials::NegativeZeroNan if bits == SIGN => f64::NAN,
@@ -72,7 +79,18 @@ impl Fp8 {
         if bits & SIGN == 0 { size } else { -size }
     }
 
+    /// The value of each bit pattern.
+    #[inline]
+    pub fn values(self) -> &'static [f64; 256] {
+        const ALL: [Fp8; 4] = [Fp8::E4M3, Fp8::E5M2, Fp8::E4M3FNUZ, Fp8::E5M2FNUZ];
+        static VALUES: LazyLock<[[f64; 256]; 4]> = LazyLock::new(|| {
+            ALL.map(|format| std::array::from_fn(|bits| format.value_of(bits as u64)))
+        });
+        &VALUES[ALL.iter().position(|&format| format == self).expect("there is no other format")]
+    }
+
     /// The bits of `value`, rounded to nearest even. An overflow gives the infinity, or else a NaN.
+    #[inline(always)]
     pub fn encode(self, value: f64) -> u64 {
         let (format, factor) = self.unbounded();
         let magnitude = format.encode(value.abs() * factor);

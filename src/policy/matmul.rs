@@ -92,6 +92,7 @@ impl Arithmetic {
     }
 
     /// Whether `value` may turn into an infinity on its way into the multiplier.
+    #[inline]
     pub fn may_round_to_infinity(self, value: f64) -> bool {
         self.is_tf32() && self.inputs.round_with(value, Rounding::NearestAway).is_infinite()
     }
@@ -161,7 +162,6 @@ impl Tolerance {
         let splits = allowed.has(Behaviour::Tf32AsBf16Pairs) && arithmetic.is_tf32();
         let roundings = depth * if splits { SPLIT_ROUNDINGS } else { 1 }
             + if is_inexact { INEXACT_ADDER_ROUNDINGS } else { 0 };
-        let half_ulp_at_top = power_of_two(storage.max_exponent()) * storage.unit_roundoff();
         Self {
             arithmetic,
             flushes,
@@ -175,7 +175,7 @@ impl Tolerance {
             result_roundoff: storage.unit_roundoff(),
             result_underflow: storage.min_subnormal() / 2.0,
             result_max: storage.max_finite(),
-            result_overflow: storage.max_finite() + half_ulp_at_top,
+            result_overflow: storage.overflow_threshold(),
         }
     }
 

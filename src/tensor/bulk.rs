@@ -1,6 +1,7 @@
 //! Buffers made, copied and compared on all cores once they are large.
 
 use rayon::prelude::*;
+use std::ops::Range;
 
 /// One core is quicker on fewer bytes than this.
 pub(crate) const SHARED_FROM: usize = 1 << 20;
@@ -20,6 +21,17 @@ fn built<T: Copy + Default + Send>(length: usize, fill: impl Fn(usize, &mut [T])
     let mut items = blocks.into_flattened();
     items.truncate(length);
     items
+}
+
+/// `length` items, of which `part` gives any stretch.
+pub(crate) fn collected<T: Copy + Default + Send>(
+    length: usize,
+    part: impl Fn(Range<usize>) -> Vec<T> + Sync,
+) -> Vec<T> {
+    if length * size_of::<T>() < SHARED_FROM {
+        return part(0..length);
+    }
+    built(length, |start, block| block.copy_from_slice(&part(start..start + block.len())))
 }
 
 /// `length` zeros.
@@ -80,6 +92,7 @@ mod tests {
             repeated(&expected[..6.min(length)], length) == expected
                 && copied(&expected) == expected
         );
+        assert!(collected(length, |part| expected[part].to_vec()) == expected);
         let mut other = zeros(length);
         assert!(other == vec![0; length]);
         copy(&expected, &mut other);

@@ -1,6 +1,7 @@
 //! Where each element of a view lies in its buffer.
 
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::ops::Range;
 
 /// The most dimensions that a tensor may have.
@@ -111,6 +112,37 @@ impl Layout {
         }
     }
 
+    /// The elements at `positions` in logical row-major order, from among all the `cells`.
+    pub(crate) fn gather<'a, T: Copy>(
+        &self,
+        cells: &'a [T],
+        positions: Range<usize>,
+    ) -> Cow<'a, [T]> {
+        if let Some(view) = self.dense_cells() {
+            return cells[view][positions].into();
+        }
+        let (mut elements, mut index) =
+            (Vec::with_capacity(positions.len()), self.index(positions.start));
+        let last = self.shape.iter().rposition(|&extent| extent > 1).unwrap_or(0);
+        while elements.len() < positions.len() {
+            let count = (positions.len() - elements.len()).min(self.shape[last] - index[last]);
+            match (self.cell(&index), self.strides[last]) {
+                (first, 0) => elements.extend(std::iter::repeat_n(cells[first], count)),
+                (first, 1) => elements.extend_from_slice(&cells[first..][..count]),
+                (first, step) => elements.extend(
+                    (0..count as isize).map(|at| cells[first.wrapping_add_signed(at * step)]),
+                ),
+            }
+            index[last] += count;
+            for dim in (1..=last).rev() {
+                if index[dim] == self.shape[dim] {
+                    (index[dim - 1], index[dim]) = (index[dim - 1] + 1, 0);
+                }
+            }
+        }
+        elements.into()
+    }
+
     /// `None` if the dimensions interleave.
     pub(super) fn slabs(&self) -> Option<Slabs> {
         let dims = (0..self.shape.len()).filter(|&dim| self.shape[dim] > 1);
@@ -154,6 +186,19 @@ mod tests {
         assert_eq!((layout.span(), layout.dense_cells()), (Some(1..11), None));
         let dense = Layout { shape: vec![2, 1, 3], strides: vec![3, 7, 1], offset: 9 };
         assert_eq!(dense.dense_cells(), Some(9..15));
+    }
+
+    #[test]
+    fn any_stretch_of_a_view_is_gathered() {
+        let cells = Vec::from_iter(0..60);
+        for strides in [[12, 4, 1, 1], [-1, 2, 6, 9], [20, 5, 1, 0], [0, 7, 0, 3]] {
+            let layout = Layout { shape: vec![2, 3, 4, 1], strides: strides.into(), offset: 5 };
+            let mut all = Vec::new();
+            layout.for_each_cell(|cell| all.push(cell));
+            for positions in [0..24, 3..13, 11..12, 24..24] {
+                assert_eq!(layout.gather(&cells, positions.clone())[..], all[positions]);
+            }
+        }
     }
 
     #[test]

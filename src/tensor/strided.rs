@@ -1,8 +1,10 @@
 //! A view into a buffer of raw bits.
 
 use super::{Arrangement, DType, Element, GUARD_CELLS, Layout, MAX_ELEMENTS, MAX_RANK, bulk};
+use crate::float::{Format, vectorised};
 use rayon::prelude::*;
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Why a buffer and a layout do not make a tensor.
@@ -256,11 +258,61 @@ impl Tensor {
         if let Some(cells) = self.layout.dense_cells() {
             return self.buffer[cells.start * size..cells.end * size].into();
         }
-        let (buffer, mut bytes) = (self.buffer(), Vec::with_capacity(self.elements() * size));
         with_element_size!(self.element, SIZE => {
-            self.layout.for_each_cell(|cell| bytes.extend_from_slice(&buffer[cell * SIZE..][..SIZE]))
-        });
-        bytes.into()
+            let part = |positions| self.cells_at::<SIZE>(positions).into_owned();
+            bulk::collected(self.elements(), part).into_flattened().into()
+        })
+    }
+
+    fn cells_at<const SIZE: usize>(&self, positions: Range<usize>) -> Cow<'_, [[u8; SIZE]]> {
+        self.layout.gather(self.buffer.as_chunks().0, positions)
+    }
+
+    /// `convert` of the bits at `positions`, where an element has `SIZE` bytes.
+    fn converted<const SIZE: usize, T: Copy + Default>(
+        &self,
+        positions: Range<usize>,
+        convert: impl Fn(u64) -> T,
+    ) -> Vec<T> {
+        let (mut all, cells) =
+            (vec![T::default(); positions.len()], self.cells_at::<SIZE>(positions));
+        vectorised!({
+            for (own, cell) in all.iter_mut().zip(&*cells) {
+                *own = convert(load::<SIZE>(cell, 0));
+            }
+            all
+        })
+    }
+
+    /// `convert` of the bits at `positions` in logical row-major order.
+    pub(crate) fn map_bits_at<T: Copy + Default>(
+        &self,
+        positions: Range<usize>,
+        convert: impl Fn(u64) -> T,
+    ) -> Vec<T> {
+        with_element_size!(self.element, SIZE => self.converted::<SIZE, T>(positions, convert))
+    }
+
+    /// The bits at `positions` in logical row-major order.
+    pub(crate) fn bits_at(&self, positions: Range<usize>) -> Vec<u64> {
+        self.map_bits_at(positions, |bits| bits)
+    }
+
+    /// The values at `positions` in logical row-major order.
+    pub(crate) fn values_at(&self, positions: Range<usize>) -> Vec<f64> {
+        match self.element {
+            Element::Of(DType::F16) => {
+                self.converted::<2, _>(positions, |bits| Format::F16.decode(bits))
+            }
+            Element::Of(DType::Bf16) => {
+                self.converted::<2, _>(positions, |bits| Format::BF16.decode(bits))
+            }
+            Element::Of(DType::F32) => {
+                self.converted::<4, _>(positions, |bits| f32::from_bits(bits as u32).into())
+            }
+            Element::Of(DType::F64) => self.converted::<8, _>(positions, f64::from_bits),
+            other => self.bits_at(positions).into_iter().map(|bits| other.decode(bits)).collect(),
+        }
     }
 
     /// `convert` of each element's bits, in logical row-major order.
@@ -274,17 +326,21 @@ impl Tensor {
 
     /// Each element's bits, in logical row-major order.
     pub fn bits(&self) -> Vec<u64> {
-        self.map_bits(|bits| bits)
+        bulk::collected(self.elements(), |positions| self.bits_at(positions))
     }
 
     /// Each element's value, in logical row-major order.
     pub fn values(&self) -> Vec<f64> {
-        match self.element {
-            Element::Of(DType::F32) => self.map_bits(|bits| f32::from_bits(bits as u32).into()),
-            Element::Of(DType::F64) => self.map_bits(f64::from_bits),
-            Element::Of(dtype) => self.map_bits(|bits| dtype.decode(bits)),
-            stored => self.map_bits(|bits| stored.decode(bits)),
-        }
+        bulk::collected(self.elements(), |positions| self.values_at(positions))
+    }
+
+    /// Whether no element is a NaN or an infinity.
+    pub(crate) fn is_finite(&self) -> bool {
+        const PART: usize = 1 << 13;
+        (0..self.elements()).into_par_iter().step_by(PART).with_min_len(16).all(|first| {
+            let values = self.values_at(first..self.elements().min(first + PART));
+            values.iter().fold(true, |all, value| all & value.is_finite())
+        })
     }
 
     /// The same view of `buffer`, as a subject left it. Shares the old one if nothing changed.
@@ -341,7 +397,7 @@ impl Tensor {
     }
 
     /// Only `range` of `axis`, as a view of the same buffer.
-    pub(crate) fn narrowed(&self, axis: usize, range: std::ops::Range<usize>) -> Self {
+    pub(crate) fn narrowed(&self, axis: usize, range: Range<usize>) -> Self {
         Self { layout: self.layout.clone().narrowed(axis, range), ..self.clone() }
     }
 

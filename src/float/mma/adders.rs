@@ -3,7 +3,7 @@
 use super::block::{
     AMD_NAN, COLUMNS, MAX_BLOCK, NO_EXPONENT, Products, Terms, chop, exponent_of, flush, round_down,
 };
-use crate::float::{Format, Rounding, power_of_two};
+use crate::float::{Format, Rounding, power_of_two, vectorised};
 
 /// Fraction bits that the two-stage adder keeps of the products' sum when it meets the accumulator.
 const SECOND_STAGE_BITS: i32 = 32;
@@ -11,6 +11,7 @@ const SECOND_STAGE_BITS: i32 = 32;
 const NORMALISED_BITS: i32 = 31;
 const NAN: u32 = 0x7fff_ffff;
 
+#[inline]
 fn f32_bits(value: f64, rounding: Rounding) -> u32 {
     // Unlike IEEE rounding toward zero, a unit overflows to infinity.
     let rounding = if value.abs() < power_of_two(128) { rounding } else { Rounding::NearestEven };
@@ -29,11 +30,16 @@ impl Products<'_> {
     /// For each column, the sum of `start` and the products, each cut to `bits` below `top`.
     fn cut_sums(&self, start: [f64; COLUMNS], top: [i16; COLUMNS], bits: i32) -> [f64; COLUMNS] {
         let scale = top.map(|top| power_of_two(bits - i32::from(top)));
-        let mut sums: [f64; COLUMNS] = std::array::from_fn(|i| 0.0 + chop(start[i] * scale[i]));
-        for (a, b) in self.a.values.iter().zip(self.b) {
-            sums = std::array::from_fn(|i| sums[i] + chop(a * b.values[i] * scale[i]));
-        }
-        std::array::from_fn(|column| sums[column] / scale[column])
+        vectorised!({
+            let mut sums = [0.0; COLUMNS];
+            (0..COLUMNS).for_each(|i| sums[i] += chop(start[i] * scale[i]));
+            for (a, b) in self.a.values.iter().zip(self.b) {
+                for i in 0..COLUMNS {
+                    sums[i] += chop(a * b.values[i] * scale[i]);
+                }
+            }
+            std::array::from_fn(|column| sums[column] / scale[column])
+        })
     }
 
     pub fn add_truncating(&self, c: &Terms<COLUMNS>, bits: i32, floor: i16) -> [u32; COLUMNS] {

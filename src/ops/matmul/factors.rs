@@ -1,9 +1,10 @@
 //! The operands of a product while a generator fills them in.
 
+use super::extremes::Extremes;
 use super::lines::{Along, ELEMENTS_PER_TASK};
 use super::shapes::Frame;
 use crate::call::Mode;
-use crate::float::{Format, power_of_two, quantum};
+use crate::float::{Format, power_of_two};
 use crate::policy::matmul::Arithmetic;
 use crate::tensor::{DType, Tensor, bulk};
 use rand::{Rng, RngExt, SeedableRng, rngs::ChaCha8Rng};
@@ -115,12 +116,12 @@ impl Factor {
     /// Of its finite values that are not zero: the quantum, the largest, and how many a line has
     /// on average.
     fn sizes(&self) -> [f64; 3] {
-        let sizes = self.bits.iter().map(|&bits| self.format.decode(bits).abs());
-        let counted = sizes.filter(|size| size.is_finite() && *size > 0.0);
-        let [least, largest, count] = counted.fold([f64::INFINITY, 0.0, 0.0], |all, size| {
-            [all[0].min(quantum(size)), all[1].max(size), all[2] + 1.0]
-        });
-        if count == 0.0 { [1.0; 3] } else { [least, largest, (count / self.lines as f64).ceil()] }
+        let format = self.format;
+        let of_part = |part: &[u64]| Extremes::of(part, move |bits| format.decode(bits));
+        let all =
+            self.bits.par_chunks(ELEMENTS_PER_TASK).map(of_part).reduce_with(Extremes::merged);
+        all.filter(|all| all.count > 0)
+            .map_or([1.0; 3], |all| [all.quantum, all.max, all.count.div_ceil(self.lines) as f64])
     }
 
     /// A place along K, often one of the ends, where tails and first steps go wrong.

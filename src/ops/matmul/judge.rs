@@ -36,8 +36,8 @@ impl<'a> Matrix<'a> {
     }
 
     fn judge(&self) -> Judged {
-        let work = self.columns.len() * self.product.depth;
-        Judged::in_bands(self.rows.clone(), work, |band| self.judge_band(band))
+        let sizes = [self.columns.len(), self.product.depth];
+        Judged::in_bands(self.rows.clone(), sizes, |band| self.judge_band(band))
     }
 
     /// The rows of `band` that no checksum clears, and their results.
@@ -92,9 +92,10 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     let storage = a.dtype().format().expect("a valid product is of floats");
     let product = Product::new(a, b, Arithmetic::new(storage, seen.tf32), seen.allowed);
     let reader = Reader::new(result, Along::Rows);
-    let judged = (0..reader.matrices)
-        .map(|matrix| Matrix::new(&product, reader, matrix).judge())
-        .fold(Judged::default(), Judged::merged);
+    let sizes = [reader.per_matrix * reader.length, product.depth];
+    let judged = Judged::in_parts(reader.matrices, sizes, |matrix| {
+        Matrix::new(&product, reader, matrix).judge()
+    });
     let verdict = judged.verdict(result, product.depth, notes);
     // A split into bf16 is nearer to f32 than to TF32, and would be reported as full precision.
     let may_split = seen.allowed.has(Behaviour::Tf32AsBf16Pairs);

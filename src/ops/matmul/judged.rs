@@ -3,7 +3,7 @@
 use super::expected::Expected;
 use crate::call::{Failure, Rule, Witness};
 use crate::check::{Notes, Verdict};
-use crate::float::wide::DoubleDouble;
+use crate::float::{Format, vectorised, wide::DoubleDouble};
 use crate::policy::matmul::Tolerance;
 use crate::tensor::Tensor;
 use rayon::prelude::*;
@@ -11,8 +11,10 @@ use std::ops::Range;
 
 /// Rows that are judged together, few enough to stay in cache while the columns pass by.
 const BAND: usize = 32;
-/// A matrix with fewer multiplications is judged by one thread.
-const PARALLEL_WORK: usize = 1 << 22;
+/// The fewest multiplications that are worth a task of their own.
+const TASK_WORK: usize = 1 << 21;
+/// What reading and judging one element costs, in multiplications.
+const ELEMENT_WORK: usize = 64;
 
 /// The errors of the elements that only a bound judges.
 #[derive(Default)]
@@ -73,19 +75,45 @@ impl Judged {
         Self { any_right, ..Self::default() }
     }
 
-    /// What `judge` finds in `rows`, a band at a time. Each row takes `work` multiplications.
+    /// What `judge` finds in each of `count` parts, which have so many `elements` of `depth` terms.
+    pub fn in_parts(
+        count: usize,
+        [elements, depth]: [usize; 2],
+        judge: impl Fn(usize) -> Self + Sync,
+    ) -> Self {
+        // Merged in order and in fixed groups, so that metrics do not depend on the threads.
+        let group = TASK_WORK.div_ceil(elements * (depth + ELEMENT_WORK));
+        let task = |first: usize| {
+            (first..count.min(first + group)).map(&judge).fold(Self::default(), Self::merged)
+        };
+        if count <= group {
+            return task(0);
+        }
+        let tasks: Vec<_> = (0..count).into_par_iter().step_by(group).map(task).collect();
+        tasks.into_iter().fold(Self::default(), Self::merged)
+    }
+
+    /// What `judge` finds in `rows`, a band at a time. Each has `width` elements of `depth` terms.
     pub fn in_bands(
         rows: Range<usize>,
-        work: usize,
+        [width, depth]: [usize; 2],
         judge: impl Fn(Range<usize>) -> Self + Sync,
     ) -> Self {
-        let band = |top: usize| judge(top..rows.end.min(top + BAND));
-        if rows.len() * work < PARALLEL_WORK {
-            return rows.clone().step_by(BAND).map(band).fold(Self::default(), Self::merged);
-        }
-        // Merged in order, so that metrics do not depend on the threads.
-        let bands: Vec<_> = rows.clone().into_par_iter().step_by(BAND).map(band).collect();
-        bands.into_iter().fold(Self::default(), Self::merged)
+        Self::in_parts(rows.len().div_ceil(BAND), [BAND * width, depth], |band| {
+            let top = rows.start + band * BAND;
+            judge(top..rows.end.min(top + BAND))
+        })
+    }
+
+    /// Whether each of `got` is its `exact` value, finite, and rounded once to `format`. Every rule allows that.
+    pub fn are_rounded(got: &[f64], exact: &[f64], format: Format) -> bool {
+        vectorised!({
+            let mut all = true;
+            for (&got, &exact) in got.iter().zip(exact) {
+                all &= got.is_finite() & (got == format.round(exact));
+            }
+            all
+        })
     }
 
     /// Judges the element at `position`, whose S is `magnitude`.

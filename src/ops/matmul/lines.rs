@@ -1,6 +1,7 @@
 //! The rows of `a` and the columns of `b`, decoded, with what the rules need to know of each.
 
-use crate::float::{Format, Fp8, lowest_bit, power_of_two};
+use super::extremes::Extremes;
+use crate::float::{Format, Fp8, power_of_two, vectorised};
 use crate::policy::matmul::{Arithmetic, Terms};
 use crate::tensor::{DType, Element, Tensor, bulk};
 use rayon::prelude::*;
@@ -64,8 +65,8 @@ impl<'a> Reader<'a> {
             }
             Element::Of(DType::F64) => self.gather(lines, f64::from_le_bytes),
             other => {
-                let format = other.fp8().expect("a product takes floats");
-                self.gather(lines, |[byte]| format.decode(byte.into()));
+                let values = other.fp8().expect("a product takes floats").values();
+                self.gather(lines, |[byte]| values[usize::from(byte)]);
             }
         }
     }
@@ -73,7 +74,7 @@ impl<'a> Reader<'a> {
     fn gather<const SIZE: usize>(
         &self,
         (first, values, pitch): (usize, &mut [f64], usize),
-        decode: impl Fn([u8; SIZE]) -> f64,
+        decode: impl Fn([u8; SIZE]) -> f64 + Copy,
     ) {
         let (cells, [of_matrix, of_line, step]) =
             (self.tensor.buffer().as_chunks().0, self.strides);
@@ -94,10 +95,9 @@ impl<'a> Reader<'a> {
         for (line, values) in (first..).zip(values.chunks_mut(pitch)) {
             let (start, values) = (start(line), &mut values[..self.length]);
             match step {
-                1 => values
-                    .iter_mut()
-                    .zip(&cells[start..])
-                    .for_each(|(to, &from)| *to = decode(from)),
+                1 => vectorised!(for (to, &from) in values.iter_mut().zip(&cells[start..]) {
+                    *to = decode(from);
+                }),
                 _ => values.iter_mut().enumerate().for_each(|(k, to)| *to = at(start, k)),
             }
         }
@@ -124,31 +124,18 @@ pub(super) struct Profile {
 
 impl Profile {
     fn of(values: &[f64], arithmetic: Arithmetic, min_normal: f64) -> Self {
-        let (mut max, mut below_min, mut all_bits) = (0, u64::MAX, 0);
-        let (mut lowest, mut nonzero, mut finite) = (i32::MAX, 0, true);
-        for value in values {
-            let bits = value.abs().to_bits();
-            nonzero += usize::from(bits != 0);
-            if bits >= Format::F64.infinity() {
-                finite = false;
-                continue;
-            }
-            max = max.max(bits);
-            below_min = below_min.min(bits.wrapping_sub(1));
-            all_bits |= bits;
-            lowest =
-                lowest.min(std::hint::select_unpredictable(bits == 0, i32::MAX, lowest_bit(bits)));
-        }
-        let (max, inputs) = (f64::from_bits(max), arithmetic.inputs);
+        let Extremes { count, max, min, quantum, any_bits, not_finite } =
+            Extremes::of(values, |value| value);
+        let (nonzero, inputs) = (count + not_finite, arithmetic.inputs);
         Self {
             max,
-            quantum: if max == 0.0 { 1.0 } else { power_of_two(lowest) },
+            quantum: if max == 0.0 { 1.0 } else { quantum },
             nonzero,
             only: (nonzero == 1).then(|| values.iter().position(|&value| value != 0.0)).flatten(),
-            whole: all_bits.trailing_zeros() >= 52 - inputs.fraction_bits
-                && lowest >= inputs.min_exponent() - inputs.fraction_bits as i32,
-            finite,
-            subnormal: below_min < min_normal.to_bits() - 1,
+            whole: any_bits.trailing_zeros() >= 52 - inputs.fraction_bits
+                && quantum >= power_of_two(inputs.min_exponent() - inputs.fraction_bits as i32),
+            finite: not_finite == 0,
+            subnormal: min < min_normal,
             may_round_to_infinity: arithmetic.may_round_to_infinity(max),
         }
     }
@@ -194,8 +181,7 @@ impl Lines {
         let fp8 = reader.tensor.element().fp8().map(Fp8::min_exponent);
         let min_normal = power_of_two(fp8.unwrap_or(arithmetic.storage.min_exponent()));
         let pitch = reader.length.max(1).next_multiple_of(VECTOR_WIDTH);
-        let (mut values, mut profiles) =
-            (bulk::zeros(count * pitch), vec![Profile::default(); count]);
+        let (mut values, mut profiles) = (bulk::zeros(count * pitch), bulk::zeros(count));
         let read = |(group, (values, profiles)): (usize, (&mut [f64], &mut [Profile]))| {
             if reader.length > 0 {
                 reader.read(group * LINES_TOGETHER, values, pitch);

@@ -3,6 +3,7 @@
 pub(super) mod addmm;
 mod checksum;
 mod expected;
+mod extremes;
 mod factors;
 mod families;
 mod judge;

@@ -65,11 +65,14 @@ impl Product {
         self.a.values.line(row).iter().copied().zip(self.b.values.line(column).iter().copied())
     }
 
-    /// For `rows` of a product that has no batch, row by row: each element's f64 dot product and S.
-    pub fn sums(&self, rows: &[usize]) -> impl Iterator<Item = (f64, f64)> + use<> {
-        let Self { a, b, .. } = self;
-        let sums = dots(&a.values, rows, &b.values, b.of_matrix(0));
-        sums.into_iter().zip(dots(a.magnitudes(), rows, b.magnitudes(), b.of_matrix(0)))
+    /// For `rows` of a product that has no batch, row by row: each element's f64 dot product.
+    pub fn sums(&self, rows: &[usize]) -> Vec<f64> {
+        dots(&self.a.values, rows, &self.b.values, self.b.of_matrix(0))
+    }
+
+    /// The same for each element's S.
+    pub fn magnitudes(&self, rows: &[usize]) -> Vec<f64> {
+        dots(self.a.magnitudes(), rows, self.b.magnitudes(), self.b.of_matrix(0))
     }
 
     /// What is expected where `row` of `a` meets `column` of `b`, given their f64 dot product and S.

@@ -26,7 +26,11 @@ fn tile(rows: [&[f64]; TILE[0]], columns: [&[f64]; TILE[1]]) -> [[f64; TILE[1]];
         }
     }
     // Without this the compiler pairs lanes of different sums, and shuffles at every step.
-    std::hint::black_box(&mut sums).map(|sums| sums.map(|[a, b, c, d]| (a + b) + (c + d)))
+    let (sums, mut totals) = (std::hint::black_box(&mut sums), [[0.0; TILE[1]]; TILE[0]]);
+    for (total, [a, b, c, d]) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+        *total = (a + b) + (c + d);
+    }
+    totals
 }
 
 /// The f64 dot product of each of `rows` of `a` with each of `columns` of `b`, row by row.
@@ -37,10 +41,13 @@ pub(super) fn dots(a: &Table, rows: &[usize], b: &Table, columns: Range<usize>) 
     for left in (0..width).step_by(TILE[1]) {
         // A tile that hangs over the edge repeats the last line.
         let across: [_; TILE[1]] = array::from_fn(|j| (left + j).min(width - 1));
-        let lines = across.map(|j| b.line(columns.start + j));
+        let mut lines = [&[][..]; TILE[1]];
+        lines.iter_mut().zip(across).for_each(|(line, j)| *line = b.line(columns.start + j));
         for top in (0..rows.len()).step_by(TILE[0]) {
             let down: [_; TILE[0]] = array::from_fn(|i| (top + i).min(rows.len() - 1));
-            for (i, row) in down.into_iter().zip(tile(down.map(|i| a.line(rows[i])), lines)) {
+            for (i, row) in
+                down.into_iter().zip(tile([a.line(rows[down[0]]), a.line(rows[down[1]])], lines))
+            {
                 across.into_iter().zip(row).for_each(|(j, sum)| sums[i * width + j] = sum);
             }
         }

@@ -18,7 +18,7 @@ pub(crate) struct Epilogue {
     pub beta: f64,
     pub tolerance: Tolerance,
     /// Whether multiplying by the weights only moves exponents.
-    shifts: bool,
+    pub shifts: bool,
     /// The smallest step that a product keeps in the sum format.
     tiny: f64,
 }

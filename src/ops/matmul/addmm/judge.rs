@@ -20,15 +20,20 @@ fn exact_product(a: f64, b: f64) -> DoubleDouble {
 struct Addmm<'a> {
     product: Product,
     epilogue: Epilogue,
+    /// Whether the dot products are exact in f64, and the weights only move their exponents.
+    plainly_exact: bool,
     c: &'a Tensor,
     result: &'a Tensor,
 }
 
 impl Addmm<'_> {
-    /// The element of `c` that belongs to this one of the result.
-    fn c(&self, row: usize, column: usize) -> f64 {
-        let index = &[row, column][2 - self.c.shape().len()..];
-        self.c.dtype().decode(self.c.cell_bits(self.c.layout().cell(index)))
+    /// The elements of `c` that belong to these `rows` of the result.
+    fn c(&self, rows: Range<usize>) -> Vec<f64> {
+        let width = self.product.b.per_matrix;
+        match self.c.shape().len() {
+            1 => self.c.values().repeat(rows.len()),
+            _ => self.c.values_at(rows.start * width..rows.end * width),
+        }
     }
 
     /// What is expected where `row` meets `column`, given their dot product and S, and the `c` that counts.
@@ -83,10 +88,18 @@ impl Addmm<'_> {
         let (width, mut judged) = (self.product.b.per_matrix, Judged::default());
         let mut got = vec![0.0; band.len() * width];
         Reader::new(self.result, Along::Rows).read(band.start, &mut got, width);
-        let sums = self.product.sums(&Vec::from_iter(band.clone()));
-        for ((position, got), sums) in (band.start * width..).zip(got).zip(sums) {
+        let rows = Vec::from_iter(band.clone());
+        let sums = self.product.sums(&rows);
+        let c = if beta == 0.0 { vec![0.0; got.len()] } else { self.c(band.clone()) };
+        if self.plainly_exact {
+            let exact = Vec::from_iter(sums.iter().zip(&c).map(|(sum, c)| alpha * sum + beta * c));
+            if Judged::are_rounded(&got, &exact, tolerance.arithmetic.storage) {
+                return Judged::having_passed(true);
+            }
+        }
+        let sums = sums.into_iter().zip(self.product.magnitudes(&rows));
+        for (((position, got), sums), c) in (band.start * width..).zip(got).zip(sums).zip(c) {
             let (row, column) = (position / width, position % width);
-            let c = if beta == 0.0 { 0.0 } else { self.c(row, column) };
             let magnitude = alpha.abs() * sums.1 + (beta * c).abs();
             judged.add(position, got, self.expected([row, column], sums, c), magnitude, tolerance);
         }
@@ -109,9 +122,12 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     if !epilogue.has_normal_weights() {
         return Verdict::Inconclusive("alpha or beta is beyond the range of the sums".into());
     }
-    let addmm = Addmm { product, epilogue, c, result };
-    let judged = Judged::in_bands(0..a.shape()[0], width * depth, |band| addmm.judge_band(band));
-    let was_read = |at: usize| epilogue.beta == 0.0 && !addmm.c(at / width, at % width).is_finite();
+    let plainly_exact = epilogue.shifts && product.is_plainly_exact(0);
+    let addmm = Addmm { product, epilogue, plainly_exact, c, result };
+    let judged = Judged::in_bands(0..a.shape()[0], [width, depth], |band| addmm.judge_band(band));
+    let was_read = |at: usize| {
+        epilogue.beta == 0.0 && !addmm.c(at / width..at / width + 1)[at % width].is_finite()
+    };
     match judged.verdict(result, depth, notes) {
         Verdict::Fail(mut failure)
             if failure.rule == "spurious-nan" && judged.first_wrong().is_some_and(was_read) =>

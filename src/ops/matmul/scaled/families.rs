@@ -8,8 +8,9 @@ use super::scales::Scales;
 use super::values::{self, Formats, Values};
 use crate::call::{Call, Mode, Operation, Scaling, Support};
 use crate::check::{Counts, Draw, Family, Profile};
+use crate::float::vectorised;
 use crate::ops::sizes::Sizes;
-use crate::tensor::{Element, Tensor};
+use crate::tensor::{Element, Tensor, bulk};
 use rand::RngExt;
 use std::sync::LazyLock;
 
@@ -35,11 +36,19 @@ fn narrowed(x: &Tensor, element: Element) -> Tensor {
     let format = element.fp8().expect("the family's name holds fp8 formats");
     let mut nans = format.non_finite();
     nans.retain(|&bits| format.decode(bits).is_nan());
-    let cell = |bytes: &[u8; 4]| match f32::from_le_bytes(*bytes) {
-        nan if nan.is_nan() => nans[nan.to_bits() as usize % 251 % nans.len()] as u8,
-        value => format.encode(value.into()) as u8,
-    };
-    let cells = x.buffer().as_chunks().0.iter().map(cell).collect();
+    let singles = x.buffer().as_chunks::<4>().0;
+    let cells = bulk::collected(singles.len(), |part| {
+        let (mut cells, singles) = (vec![0; part.len()], &singles[part]);
+        let all = &mut cells;
+        vectorised!(for (cell, &bytes) in all.iter_mut().zip(singles) {
+            *cell = format.encode(f32::from_le_bytes(bytes).into()) as u8;
+        });
+        let pairs = cells.iter_mut().zip(singles.iter().map(|&bytes| f32::from_le_bytes(bytes)));
+        for (cell, nan) in pairs.filter(|(_, value)| value.is_nan()) {
+            *cell = nans[nan.to_bits() as usize % 251 % nans.len()] as u8;
+        }
+        cells
+    });
     Tensor::of_elements(element, x.layout().clone(), cells).expect("it has as many cells")
 }
 

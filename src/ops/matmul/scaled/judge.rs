@@ -1,6 +1,7 @@
 //! The judge of one scaled_matmul: matmul's for each run of K, and a sum over the runs.
 
 use super::super::expected::Expected;
+use super::super::extremes::Extremes;
 use super::super::judged::Judged;
 use super::super::lines::{Along, Reader};
 use super::super::product::{Product, Summands};
@@ -25,6 +26,14 @@ impl Scales {
     fn at(&self, index: [usize; 2]) -> f64 {
         let [row, column] = [0, 1].map(|dim| self.spans[dim].map_or(0, |span| index[dim] / span));
         self.values[row * self.columns + column]
+    }
+
+    /// Whether all are powers of two, and near enough to 1 that every element has a rule.
+    fn only_shift(both: &[Self; 2], sums: &Fp8Sums) -> bool {
+        let [a, b] = both.each_ref().map(|own| Extremes::of(&own.values, |scale| scale));
+        both.iter().all(|own| own.values.iter().all(|&scale| is_power_of_two(scale)))
+            && sums.keeps_in_range([a.min, b.min])
+            && sums.keeps_in_range([a.max, b.max])
     }
 }
 
@@ -89,29 +98,51 @@ struct Scaled<'a> {
     runs: Vec<Product>,
     scales: [Scales; 2],
     sums: Fp8Sums,
+    /// Whether each run's sums are exact in f64, and the scales only move their exponents a little.
+    plainly_exact: bool,
     result: &'a Tensor,
 }
 
 impl Scaled<'_> {
-    fn judge_band(&self, band: Range<usize>) -> Judged {
-        let (rows, width) = (Vec::from_iter(band.clone()), self.result.shape()[1]);
-        let mut totals = vec![Total::EMPTY; rows.len() * width];
-        for (number, run) in self.runs.iter().enumerate() {
-            let of_columns =
-                Vec::from_iter((0..width).map(|at| self.scales[1].at([number * RUN, at])));
-            let mut sums = run.sums(&rows);
-            for (&row, totals) in rows.iter().zip(totals.chunks_mut(width)) {
-                let of_row = self.scales[0].at([row, number * RUN]);
-                for ((column, total), (sum, magnitude)) in
-                    totals.iter_mut().enumerate().zip(&mut sums)
-                {
-                    let summands = run.summands(row, column, sum, magnitude);
-                    total.add(sum, summands, [of_row, of_columns[column]], &self.sums);
-                }
+    /// Gives `add` each element of `rows`, as its row, its column and its position among them,
+    /// with its scales in this `run`.
+    fn each_element(&self, run: usize, rows: &[usize], mut add: impl FnMut([usize; 3], [f64; 2])) {
+        let width = self.result.shape()[1];
+        let of_columns = Vec::from_iter((0..width).map(|at| self.scales[1].at([run * RUN, at])));
+        for (slot, &row) in rows.iter().enumerate() {
+            let of_row = self.scales[0].at([row, run * RUN]);
+            for (column, &of_column) in of_columns.iter().enumerate() {
+                add([row, column, slot * width + column], [of_row, of_column]);
             }
         }
-        let (mut got, mut judged) = (vec![0.0; totals.len()], Judged::default());
+    }
+
+    /// The elements of `rows` in f64.
+    fn exact(&self, rows: &[usize]) -> Vec<f64> {
+        let mut totals = vec![0.0; rows.len() * self.result.shape()[1]];
+        for (number, run) in self.runs.iter().enumerate() {
+            let sums = run.sums(rows);
+            self.each_element(number, rows, |[.., at], [a, b]| totals[at] += a * b * sums[at]);
+        }
+        totals
+    }
+
+    fn judge_band(&self, band: Range<usize>) -> Judged {
+        let (rows, width) = (Vec::from_iter(band.clone()), self.result.shape()[1]);
+        let (mut got, mut judged) = (vec![0.0; rows.len() * width], Judged::default());
         Reader::new(self.result, Along::Rows).read(band.start, &mut got, width);
+        let storage = self.sums.tolerance.arithmetic.storage;
+        if self.plainly_exact && Judged::are_rounded(&got, &self.exact(&rows), storage) {
+            return Judged::having_passed(true);
+        }
+        let mut totals = vec![Total::EMPTY; got.len()];
+        for (number, run) in self.runs.iter().enumerate() {
+            let (sums, magnitudes) = (run.sums(&rows), run.magnitudes(&rows));
+            self.each_element(number, &rows, |[row, column, at], scales| {
+                let summands = run.summands(row, column, sums[at], magnitudes[at]);
+                totals[at].add(sums[at], summands, scales, &self.sums);
+            });
+        }
         for ((position, got), total) in (band.start * width..).zip(got).zip(totals) {
             let expected = total.expected(&self.sums);
             judged.add(position, got, expected, total.terms.magnitude, &self.sums.tolerance);
@@ -138,12 +169,11 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
         Scales { values: tensor.values(), columns: tensor.shape()[1], spans }
     });
     let format = result.dtype().format().expect("a product's result is a float");
-    let scaled = Scaled {
-        runs: (0..depth.div_ceil(RUN)).into_par_iter().with_min_len(16).map(run).collect(),
-        scales,
-        sums: Fp8Sums::new(format, depth, seen.allowed),
-        result,
-    };
-    Judged::in_bands(0..rows, width * depth, |band| scaled.judge_band(band))
+    let runs: Vec<_> = (0..depth.div_ceil(RUN)).into_par_iter().with_min_len(16).map(run).collect();
+    let sums = Fp8Sums::new(format, depth, seen.allowed);
+    let plainly_exact =
+        Scales::only_shift(&scales, &sums) && runs.iter().all(|run| run.is_plainly_exact(0));
+    let scaled = Scaled { runs, scales, sums, plainly_exact, result };
+    Judged::in_bands(0..rows, [width, depth], |band| scaled.judge_band(band))
         .verdict(result, depth, notes)
 }
