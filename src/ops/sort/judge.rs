@@ -5,7 +5,12 @@ use crate::check::{Notes, Seen, Verdict};
 use crate::ops::class::rows::{NAN_KEY, keys_of};
 use crate::policy::Behaviour;
 use crate::tensor::{DType, Layout};
-use std::cmp::Reverse;
+use rayon::prelude::*;
+use std::cmp::{Ordering, Reverse};
+use std::ops::Range;
+
+/// The fewest elements that are worth a task of their own.
+const TASK_ELEMENTS: usize = 1 << 15;
 
 /// A rule's name, and the rule as a sentence.
 type Broken = (Rule, &'static str);
@@ -92,33 +97,43 @@ impl Answer<'_> {
         ranking
     }
 
-    /// Each index names another element of its row, and each value is that element.
-    fn judge_selection(&self, orders: &[Order]) -> Result<(), Box<Failure>> {
+    /// The results' positions in runs of whole rows, each of which is worth a task of its own.
+    fn parts(&self) -> impl IndexedParallelIterator<Item = Range<usize>> {
+        let (step, end) =
+            (TASK_ELEMENTS.div_ceil(self.length.max(1)) * self.width(), self.indices.len());
+        (0..end).into_par_iter().step_by(step).map(move |start| start..end.min(start + step))
+    }
+
+    /// Each index in `part` names another element of its row, and each value is that element.
+    fn judge_selection(&self, orders: &[Order], part: Range<usize>) -> Result<(), Box<Failure>> {
         let mut taken_at = vec![usize::MAX; self.length];
-        for (position, &index) in self.indices.iter().enumerate() {
-            let Some(at) = usize::try_from(index).ok().filter(|&at| at < self.length) else {
-                let failure = self.failure(OUT_OF_RANGE, INDICES, position);
-                let indices = self.allowed_under_any(orders, position);
-                let failure =
-                    failure.values(format!("0 to {}", self.length - 1), index.to_string());
-                return Err(failure.witness(Witness::OneOf { position, indices }).into());
-            };
-            let earlier = std::mem::replace(&mut taken_at[at], position);
-            if earlier / self.width() == position / self.width() {
-                let failure = self.failure(REPEATED, INDICES, position);
-                let got = format!("{index}, as at {:?}", self.results.index(earlier));
-                let witness = Witness::Pair { positions: [earlier, position], same: false };
-                return Err(failure.values("another index", got).witness(witness).into());
-            }
-            let (element, got) = (self.row(position)[at], self.values[position]);
-            let is_same = |order: &Order| {
-                let key = keys_of(self.dtype, Extreme::Max, order.flushed);
-                key(element) == key(got)
-            };
-            if element != got && !orders.iter().any(is_same) {
-                let failure = self.failure(WRONG_VALUE, VALUES, position);
-                let failure = failure.values(self.show(position, at), self.dtype.show(got));
-                return Err(failure.witness(self.value_witness(orders, position)).into());
+        for start in part.step_by(self.width()) {
+            let (row, positions) = (self.row(start), start..start + self.width());
+            for (position, &index) in positions.clone().zip(&self.indices[start..]) {
+                let Some(at) = usize::try_from(index).ok().filter(|&at| at < self.length) else {
+                    let failure = self.failure(OUT_OF_RANGE, INDICES, position);
+                    let indices = self.allowed_under_any(orders, position);
+                    let failure =
+                        failure.values(format!("0 to {}", self.length - 1), index.to_string());
+                    return Err(failure.witness(Witness::OneOf { position, indices }).into());
+                };
+                let earlier = std::mem::replace(&mut taken_at[at], position);
+                if positions.contains(&earlier) {
+                    let failure = self.failure(REPEATED, INDICES, position);
+                    let got = format!("{index}, as at {:?}", self.results.index(earlier));
+                    let witness = Witness::Pair { positions: [earlier, position], same: false };
+                    return Err(failure.values("another index", got).witness(witness).into());
+                }
+                let (element, got) = (row[at], self.values[position]);
+                let is_same = |order: &Order| {
+                    let key = keys_of(self.dtype, Extreme::Max, order.flushed);
+                    key(element) == key(got)
+                };
+                if element != got && !orders.iter().any(is_same) {
+                    let failure = self.failure(WRONG_VALUE, VALUES, position);
+                    let failure = failure.values(self.show(position, at), self.dtype.show(got));
+                    return Err(failure.witness(self.value_witness(orders, position)).into());
+                }
             }
         }
         Ok(())
@@ -141,14 +156,32 @@ impl Answer<'_> {
         }
     }
 
-    /// The positions whose elements `order` puts elsewhere, each with the rule that it breaks.
-    fn misplaced(&self, order: Order) -> Vec<(usize, Broken)> {
+    /// Whether `got`, which are different indices, may start the ranking of `keys`. It needs no sort.
+    fn is_ranked(&self, keys: &[(i64, bool)], got: &[i64]) -> bool {
+        let ahead = if self.descending { Ordering::Greater } else { Ordering::Less };
+        let chosen = Vec::from_iter(got.iter().map(|&index| keys[index as usize]));
+        let is_stable = self.must_be_stable();
+        let in_order =
+            chosen.array_windows().zip(got.array_windows()).all(|([one, next], [own, later])| {
+                one.cmp(next) == ahead || one == next && (!is_stable || own < later)
+            });
+        let last = chosen[chosen.len() - 1];
+        let before_last =
+            |keys: &[(i64, bool)]| keys.iter().filter(|&key| key.cmp(&last) == ahead).count();
+        // A result that must be stable is a whole row, so no tie is left out of it.
+        in_order && (got.len() == keys.len() || before_last(keys) == before_last(&chosen))
+    }
+
+    /// The positions in `part` whose elements `order` puts elsewhere, each with the rule that it breaks.
+    fn misplaced(&self, order: Order, part: Range<usize>) -> Vec<(usize, Broken)> {
         let nans_go_anywhere =
             self.dtype.format().is_some() && self.seen.allowed.has(Behaviour::NanOrderUnspecified);
         let mut wrong = Vec::new();
-        for start in (0..self.indices.len()).step_by(self.width()) {
+        for start in part.step_by(self.width()) {
             let keys = self.keys(order, self.row(start));
-            if nans_go_anywhere && keys.iter().any(|&(key, _)| key == NAN_KEY) {
+            if nans_go_anywhere && keys.iter().any(|&(key, _)| key == NAN_KEY)
+                || self.is_ranked(&keys, &self.indices[start..][..self.width()])
+            {
                 continue;
             }
             for (position, expected) in (start..start + self.width()).zip(self.ranking(&keys)) {
@@ -185,10 +218,14 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
         orders
             .extend([false, true].map(|first| Order { flushed: true, negative_zero_first: first }));
     }
-    if let Err(failure) = answer.judge_selection(&orders) {
+    if let Some(failure) =
+        answer.parts().find_map_first(|part| answer.judge_selection(&orders, part).err())
+    {
         return Verdict::Fail(failure);
     }
-    let misplaced: Vec<_> = orders.iter().map(|&order| answer.misplaced(order)).collect();
+    let misplaced =
+        |&order| answer.parts().flat_map_iter(|part| answer.misplaced(order, part)).collect();
+    let misplaced: Vec<Vec<_>> = orders.iter().map(misplaced).collect();
     if has_negative_zero && misplaced[0].is_empty() != misplaced[1].is_empty() {
         notes
             .behaviour("signed-zeros", if misplaced[0].is_empty() { "tie" } else { "-0 is lower" });
