@@ -113,7 +113,7 @@ fn serve(
             }
             Request::Run(orders, causes) => {
                 let checks = checks.named(orders.iter().map(|Order { check, .. }| check))?;
-                heap::suit_cases(checks.iter().all(|check| check.family.profile == Profile::Quick));
+                heap::suit_cases(checks.iter().copied().all(heap::is_small));
                 prepare(subject, checks.iter().copied().map(needs))?;
                 pipeline.run(subject, checks.into_iter().zip(orders).collect(), &causes)?;
             }

@@ -322,6 +322,6 @@ pub(in crate::ops) fn is_repeated(family: &Family) -> bool {
 }
 
 /// Whether `family` is one of those with production sizes.
-pub(in crate::ops) fn is_large(family: &Family) -> bool {
+pub(crate) fn is_large(family: &Family) -> bool {
     LARGE.iter().any(|large| family.name.starts_with(large.name))
 }

@@ -10,7 +10,7 @@ mod shapes;
 mod tests;
 mod users;
 
-pub(crate) use families::SHAPES;
-pub(super) use families::{REPEATS_OF_A_CALL, families, in_any_values, is_large, is_repeated};
+pub(super) use families::{REPEATS_OF_A_CALL, families, in_any_values, is_repeated};
+pub(crate) use families::{SHAPES, is_large};
 pub(super) use reach::{Reach, Sizes};
 pub(crate) use users::{add_shapes, extent_names, has_extents, takes_shape};
