@@ -3,7 +3,7 @@
 use crate::call::Failure;
 use crate::check::{Notes, Seen, Verdict};
 use crate::formula::Formula;
-use crate::policy::formula::{Ball, Bounds, Broken, Element, Precision};
+use crate::policy::formula::{Bounds, OwnRule, Precision};
 use crate::tensor::Tensor;
 
 /// One call, as its formula sees it.
@@ -21,16 +21,15 @@ pub(super) struct ByFormula<'a> {
 impl ByFormula<'_> {
     /// The verdict, with the metrics `share-of-bound` and `evidence`.
     pub fn judge(&self, seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
-        self.judge_with(seen, notes, |_, _| None)
+        self.judge_with(seen, notes, |_, _, _| None)
     }
 
-    /// The same, for an operation with rules of its own. `own_rule` gets each element and its ball,
-    /// and may give a rule and a ball to stand in for the formula's.
+    /// The same, for an operation with rules of its own.
     pub fn judge_with(
         &self,
         seen: &Seen<'_>,
         notes: &mut Notes,
-        own_rule: impl Fn(Element, Ball) -> Option<(Broken, Ball)> + Sync,
+        own_rule: impl OwnRule,
     ) -> Verdict {
         let results: Vec<_> = self.results.iter().map(|&(_, result)| result).collect();
         let storage = results[0].dtype().format().expect("a formula's results are floats");

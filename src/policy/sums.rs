@@ -21,9 +21,9 @@ impl Terms {
     pub fn add(&mut self, term: f64) {
         self.sum += term;
         self.magnitude += term.abs();
-        if term != 0.0 && term.is_finite() {
-            self.quantum = self.quantum.min(quantum(term));
-        }
+        // A term that is not finite has no quantum, but rules the sum out by its magnitude.
+        let own = if term == 0.0 { f64::INFINITY } else { quantum(term) };
+        self.quantum = if own < self.quantum { own } else { self.quantum };
     }
 }
 
@@ -54,12 +54,22 @@ impl ExactSums {
         }
     }
 
+    #[inline]
+    fn is_exact(self, terms: &Terms) -> bool {
+        terms.magnitude < self.max_magnitude
+            && terms.magnitude <= self.max_quanta * terms.quantum
+            && terms.quantum >= self.min_quantum
+    }
+
     /// The sum of `terms` rounded once, if every order of them gives that.
     #[inline]
     pub fn of(self, terms: &Terms) -> Option<f64> {
-        let is_exact = terms.magnitude < self.max_magnitude
-            && terms.magnitude <= self.max_quanta * terms.quantum
-            && terms.quantum >= self.min_quantum;
-        is_exact.then(|| self.storage.round(terms.sum))
+        self.is_exact(terms).then(|| self.storage.round(terms.sum))
+    }
+
+    /// Whether [`Self::of`] is `got`, a value of the storage format.
+    #[inline]
+    pub fn gives(self, terms: &Terms, got: f64) -> bool {
+        self.is_exact(terms) && (got == terms.sum || got == self.storage.round(terms.sum))
     }
 }

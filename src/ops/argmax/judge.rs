@@ -21,19 +21,20 @@ const LATER_TIE: Broken =
     (Rule::documented("later-tie"), "the lowest index among equal extremes must win");
 
 /// The right answers under one reading of the subnormals.
-struct Answers {
-    keys: Vec<i64>,
+struct Answers<'a> {
+    x: &'a Tensor,
+    extreme: Extreme,
+    flushed: bool,
     best: Vec<Best>,
     split: Split,
     floats: bool,
     allowed: Allowed,
 }
 
-impl Answers {
-    fn new(x: &Tensor, extreme: Extreme, split: Split, allowed: Allowed, flushed: bool) -> Self {
-        let keys = x.map_bits(keys_of(x.dtype(), extreme, flushed));
-        let best = extremes(&keys, split);
-        Self { keys, best, split, floats: x.dtype().format().is_some(), allowed }
+impl<'a> Answers<'a> {
+    fn new(x: &'a Tensor, extreme: Extreme, split: Split, allowed: Allowed, flushed: bool) -> Self {
+        let best = extremes(x, keys_of(x.dtype(), extreme, flushed), split);
+        Self { x, extreme, flushed, best, split, floats: x.dtype().format().is_some(), allowed }
     }
 
     fn has_nan(&self, row: usize) -> bool {
@@ -49,7 +50,8 @@ impl Answers {
         if !(0..self.split.length as i64).contains(&index) {
             return Some(OUT_OF_RANGE);
         }
-        let tied = self.keys[self.split.position(row, index as usize)] == best.key;
+        let key = keys_of(self.x.dtype(), self.extreme, self.flushed);
+        let tied = key(bits_of(self.x, self.split, row, index)) == best.key;
         if self.has_nan(row) {
             (!tied && !self.allowed.has(Behaviour::NanOrderUnspecified)).then_some(MISSED_NAN)
         } else if tied {
@@ -70,13 +72,17 @@ impl Answers {
     }
 }
 
+/// The bits of element `index` of `row`.
+fn bits_of(x: &Tensor, split: Split, row: usize, index: i64) -> u64 {
+    x.cell_bits(x.layout().cell(&x.layout().index(split.position(row, index as usize))))
+}
+
 /// An index with the element that it names, as in `index 3, which holds 1.5 (0x3e00)`.
 fn show(x: &Tensor, split: Split, row: usize, index: i64) -> String {
     if !(0..split.length as i64).contains(&index) {
         return format!("index {index}, of {} elements", split.length);
     }
-    let cell = x.layout().cell(&x.layout().index(split.position(row, index as usize)));
-    format!("index {index}, which holds {}", x.dtype().show(x.cell_bits(cell)))
+    format!("index {index}, which holds {}", x.dtype().show(bits_of(x, split, row, index)))
 }
 
 pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {

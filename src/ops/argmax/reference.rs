@@ -1,6 +1,7 @@
 //! The extremes of each row.
 
 use crate::ops::class::axis::Split;
+use crate::tensor::Tensor;
 
 /// The largest key of a row, and the lowest and highest index that hold it.
 #[derive(Clone, Copy, Debug)]
@@ -20,18 +21,16 @@ impl Best {
     }
 }
 
-/// The best of each row.
-pub(super) fn extremes(keys: &[i64], split: Split) -> Vec<Best> {
-    let mut rows = vec![Best { key: i64::MIN, first: 0, last: 0 }; split.rows()];
-    let inner = split.inner.max(1);
-    for (slab, rows) in keys.chunks(split.length * inner).zip(rows.chunks_mut(inner)) {
-        if let [only] = rows {
-            slab.iter().enumerate().for_each(|(index, &key)| only.meet(key, index));
-            continue;
-        }
-        for (index, across) in slab.chunks(inner).enumerate() {
-            rows.iter_mut().zip(across).for_each(|(best, &key)| best.meet(key, index));
-        }
-    }
-    rows
+/// The best of each row of `x`, by the `key` of each element's bits.
+pub(super) fn extremes(
+    x: &Tensor,
+    key: impl Fn(u64) -> i64 + Copy + Sync,
+    split: Split,
+) -> Vec<Best> {
+    let none = Best { key: i64::MIN, first: 0, last: 0 };
+    split.fold(
+        |positions| x.map_bits_at(positions, key),
+        none,
+        |best, index, key| best.meet(key, index),
+    )
 }

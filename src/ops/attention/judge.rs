@@ -158,7 +158,7 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     let named = Vec::from_iter(call.forms().iter().map(|form| form.name).zip(results.clone()));
     let by_formula =
         ByFormula { formula: &formula, operands: &operands, results: &named, size: scores.sizes.n };
-    let mut verdict = by_formula.judge_with(seen, notes, |element, _| match results.len() {
+    let mut verdict = by_formula.judge_with(seen, notes, |element, _, _| match results.len() {
         1 => rules.of_output(element.position),
         _ => rules.of_gradient(element),
     });

@@ -6,8 +6,8 @@
 use super::geometry::{Geometry, Operand};
 use super::masks::{Visibility, edge};
 use crate::call::Dims;
-use crate::float::{Format, power_of_two};
-use crate::tensor::{DType, Tensor};
+use crate::float::{Format, power_of_two, vectorised};
+use crate::tensor::{DType, Tensor, bulk};
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, rngs::ChaCha8Rng};
 use std::ops::Range;
@@ -52,9 +52,16 @@ impl Painter<'_> {
 
     /// The operand that holds `values`, each rounded to the dtype.
     pub fn tensor(&self, operand: Operand, values: &[f64]) -> Tensor {
-        let bits = self
-            .format()
-            .specialised(|format| Vec::from_iter(values.iter().map(|&value| format.encode(value))));
+        let format = self.format();
+        let bits = bulk::collected(values.len(), |part| {
+            let (mut bits, values) = (vec![0; part.len()], &values[part]);
+            vectorised!({
+                for (bits, &value) in bits.iter_mut().zip(values) {
+                    *bits = format.encode(value);
+                }
+                bits
+            })
+        });
         self.geometry.tensor(operand, self.dtype.into(), &bits, &self.guards)
     }
 

@@ -5,7 +5,9 @@
 use crate::call::signature::{Role, Type};
 use crate::call::{Blocking, Call, Mode, Pace, Support};
 use crate::check::{Draw, Overlap};
-use crate::tensor::{Arrangement, Element, LayoutKind, Tensor};
+use crate::tensor::{Arrangement, Element, Layout, LayoutKind, Tensor, bulk};
+use rayon::prelude::*;
+use std::ops::Range;
 
 /// The shapes of a check follow a cycle of this length, so that a few already hold each kind.
 const CYCLE: usize = 16;
@@ -42,21 +44,57 @@ impl Split {
         position / (self.length * self.inner) * self.inner + position % self.inner
     }
 
-    /// Goes through `elements` in logical row-major order, and gives each to `visit` with the state
-    /// of its row, which begins as `start`. Returns the last state of each row.
-    pub fn fold<S: Clone, T>(
+    /// Gives `visit` each row's elements in order, with their index and the state of that row, which
+    /// begins as `start`. Returns the last state of each row. `read` gives the elements at some positions.
+    pub fn fold<S: Copy + Send, T: Copy>(
         self,
-        elements: impl IntoIterator<Item = T>,
+        read: impl Fn(Range<usize>) -> Vec<T> + Sync,
         start: S,
-        mut visit: impl FnMut(&mut S, T),
+        visit: impl Fn(&mut S, usize, T) + Sync,
     ) -> Vec<S> {
-        let (mut states, mut elements) = (vec![start; self.rows()], elements.into_iter());
-        for slab in states.chunks_mut(self.inner.max(1)) {
-            for _ in 0..self.length {
-                slab.iter_mut().zip(&mut elements).for_each(|(state, own)| visit(state, own));
-            }
+        /// The elements that are read at once, and that are worth a task of their own.
+        const PART: usize = 1 << 14;
+        let (mut states, Self { length, inner, .. }) = (vec![start; self.rows()], self);
+        if self.rows() * length == 0 {
+            return states;
         }
+        // A task has several whole slabs, or else one slab that it reads in parts.
+        let (slabs, indices) = ((PART / (length * inner)).max(1), PART.div_ceil(inner));
+        states.par_chunks_mut(slabs * inner).enumerate().for_each(|(task, states)| {
+            for first in (0..length).step_by(indices) {
+                let (from, count) =
+                    ((task * slabs * length + first) * inner, indices.min(length - first));
+                let elements = read(from..from + states.len() * count);
+                for (states, slab) in states.chunks_mut(inner).zip(elements.chunks(count * inner)) {
+                    if let [only] = states {
+                        let mut state = *only;
+                        slab.iter()
+                            .enumerate()
+                            .for_each(|(at, &own)| visit(&mut state, first + at, own));
+                        *only = state;
+                        continue;
+                    }
+                    for (index, across) in (first..).zip(slab.chunks(inner)) {
+                        states
+                            .iter_mut()
+                            .zip(across)
+                            .for_each(|(state, &own)| visit(state, index, own));
+                    }
+                }
+            }
+        });
         states
+    }
+
+    /// The elements in logical row-major order, given those of each row in turn.
+    pub fn interleaved(self, rows: Vec<u64>) -> Vec<u64> {
+        let Self { outer, length, inner } = self;
+        if inner == 1 {
+            return rows;
+        }
+        let strides = [length * inner, 1, length].map(|stride| stride as isize).into();
+        let layout = Layout { shape: vec![outer, length, inner], strides, offset: 0 };
+        bulk::collected(rows.len(), |positions| layout.gather(&rows, positions).into_owned())
     }
 }
 

@@ -7,7 +7,7 @@ use super::axis::Geometry;
 use super::rows::{Guards, Painter, painted};
 use crate::call::{Call, Extreme};
 use crate::check::Draw;
-use crate::float::{Format, power_of_two};
+use crate::float::{Format, power_of_two, vectorised};
 use crate::policy::matmul::Arithmetic;
 use crate::tensor::Tensor;
 use rand::{RngExt, rngs::ChaCha8Rng};
@@ -31,27 +31,36 @@ pub(in crate::ops) type Fill = fn(&mut Row<'_, '_>);
 pub(in crate::ops) fn filled(
     draw: &mut Draw<'_>,
     geometry: &Geometry,
-    fill: impl Fn(&mut Row<'_, '_>),
+    fill: impl Fn(&mut Row<'_, '_>) + Sync,
     guards: Guards,
 ) -> Tensor {
     let (split, format) = (geometry.split(), draw.mode.dtype.format().expect("they are floats"));
-    let (mut values, mut number, count) = (vec![0.0; split.length], 0, split.rows());
-    let (least, most) = (format.min_normal(), format.max_finite());
     let paint = |painter: &mut Painter<'_>, bits: &mut [u64]| {
-        fill(&mut Row { values: &mut values, format, painter, number, count });
-        number += 1;
-        format.specialised(|format| {
-            for (bits, &value) in bits.iter_mut().zip(&values) {
-                *bits = match value.abs() {
-                    size if size < least => 0,
-                    size if size.is_finite() => format.encode(value.clamp(-most, most)),
-                    size if size.is_nan() => painter.nan(),
-                    _ => format.encode(value),
-                };
-            }
-        });
+        let (values, number) = (bytemuck::cast_slice_mut(bits), painter.number);
+        fill(&mut Row { values, format, painter, number, count: split.rows() });
+        if encode(format, bits) {
+            let nans = bits.iter_mut().filter(|bits| format.is_nan(**bits));
+            nans.for_each(|bits| *bits = painter.nan());
+        }
     };
     painted(draw, geometry, Extreme::Max, paint, guards)
+}
+
+/// Replaces the bits of each f64 by those of its value in `format`. Returns whether any is a NaN.
+fn encode(format: Format, all: &mut [u64]) -> bool {
+    let (least, most, mut any_nan) = (format.min_normal(), format.max_finite(), false);
+    vectorised!({
+        for bits in all {
+            let value = f64::from_bits(*bits);
+            any_nan |= value.is_nan();
+            *bits = format.encode(match value.abs() {
+                size if size < least => 0.0,
+                size if size > most && size.is_finite() => most.copysign(value),
+                _ => value,
+            });
+        }
+        any_nan
+    })
 }
 
 /// A case of one call that takes `x` and an axis.
@@ -81,7 +90,12 @@ pub(in crate::ops) fn in_turn(
 
 /// A full-width number from -3 to 3, most often near 0.
 pub(in crate::ops) fn deviate(rng: &mut ChaCha8Rng) -> f64 {
-    let uniform = rng.random::<i64>() as f64 / i64::MAX as f64;
+    deviate_of(rng.random())
+}
+
+#[inline(always)]
+fn deviate_of(bits: u64) -> f64 {
+    let uniform = bits as i64 as f64 / i64::MAX as f64;
     uniform + 2.0 * uniform * uniform * uniform
 }
 
@@ -113,6 +127,15 @@ impl Row<'_, '_> {
     /// Gives each element the `value` of its index.
     pub fn each(&mut self, mut value: impl FnMut(&mut ChaCha8Rng, usize) -> f64) {
         self.values.iter_mut().zip(0..).for_each(|(own, at)| *own = value(self.painter.rng, at));
+    }
+
+    /// Gives each element the `value` of a [`deviate`] and of its index.
+    pub fn each_deviate(&mut self, value: impl Fn(f64, f64) -> f64) {
+        self.painter.rng.fill(bytemuck::cast_slice_mut::<_, u64>(self.values));
+        let values = &mut *self.values;
+        vectorised!(for (at, own) in values.iter_mut().enumerate() {
+            *own = value(deviate_of(own.to_bits()), at as f64);
+        });
     }
 
     /// An index that a kernel is likely to get wrong: at an end, at the edge of a tile, or at the
@@ -154,7 +177,7 @@ impl Row<'_, '_> {
     pub fn dense_at(&mut self, scale: f64) {
         let centre = self.one_of([0.0, 0.0, 0.5, 4.0]) * self.sign();
         let drift = self.one_of([0.0, 0.0, 6.0]) * self.sign() / self.values.len() as f64;
-        self.each(|rng, at| scale * (centre + drift * at as f64 + deviate(rng)));
+        self.each_deviate(move |deviate, at| scale * (centre + drift * at + deviate));
         if self.rng().random_range(0..8) == 0 {
             self.values[self.spot()] = scale * self.power(3..=6) * self.sign();
         }
@@ -193,7 +216,7 @@ impl Row<'_, '_> {
     pub fn offset(&mut self) {
         let (spread, ratio) = (self.scale(), 1000_f64.min(0.5 / self.format.unit_roundoff()));
         let mean = ratio * self.sign();
-        self.each(|rng, _| spread * (mean + 0.75 * deviate(rng)));
+        self.each_deviate(move |deviate, _| spread * (mean + 0.75 * deviate));
     }
 
     /// Values whose squares, or their sum, are beyond the largest value of f16.

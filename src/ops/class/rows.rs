@@ -7,8 +7,12 @@ use super::axis::Geometry;
 use crate::call::Extreme;
 use crate::check::Draw;
 use crate::float::Format;
-use crate::tensor::{DType, Tensor};
-use rand::{Rng, RngExt, rngs::ChaCha8Rng, seq::IndexedRandom};
+use crate::tensor::{DType, Tensor, bulk};
+use rand::{Rng, RngExt, SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom};
+use rayon::prelude::*;
+
+/// A tensor of a given shape is filled on all cores, so many elements from each stream of random bits.
+const PART: usize = 1 << 16;
 
 /// The key of every NaN. In an integer tensor it is only the key of the best value.
 pub(in crate::ops) const NAN_KEY: i64 = i64::MAX;
@@ -20,7 +24,7 @@ pub(in crate::ops) fn keys_of(
     dtype: DType,
     extreme: Extreme,
     flushed: bool,
-) -> impl Fn(u64) -> i64 {
+) -> impl Fn(u64) -> i64 + Copy {
     let minimum = extreme == Extreme::Min;
     let float = dtype.format().map(|format| {
         let least = if flushed { format.fraction_mask() + 1 } else { 0 };
@@ -102,13 +106,13 @@ pub(in crate::ops) struct Painter<'a> {
     /// In half of all tensors the rows share a band, so that a tensor can be all negative or small.
     shared: Option<Band>,
     shares: bool,
-    /// The rows that [`Self::at_the_ends`] has filled.
-    turns: usize,
+    /// The place of the row among those of its tensor.
+    pub number: usize,
 }
 
 impl<'a> Painter<'a> {
     pub fn new(rng: &'a mut ChaCha8Rng, scale: Scale) -> Self {
-        Self { shares: rng.random(), rng, scale, shared: None, turns: 0 }
+        Self { shares: rng.random(), rng, scale, shared: None, number: 0 }
     }
 
     pub fn dtype(&self) -> DType {
@@ -233,8 +237,7 @@ impl<'a> Painter<'a> {
     /// Rows of which two already show padding that can win and a tail that is left out. The first
     /// is all worse than zero, and the second ends with its winner. No winner comes first.
     pub fn at_the_ends(&mut self, row: &mut [u64]) {
-        let (turn, last) = (self.turns % 4, row.len() - 1);
-        self.turns += 1;
+        let (turn, last) = (self.number % 4, row.len() - 1);
         let size = self.rng.random_range(1..=self.scale.top() / 2);
         let band = Band { winner: if turn % 2 == 0 { -size } else { size }, depth: u64::MAX };
         let spot = self.contest(row, self.scale, band);
@@ -396,22 +399,29 @@ pub(in crate::ops) fn painted(
     draw: &mut Draw<'_>,
     geometry: &Geometry,
     extreme: Extreme,
-    mut paint: impl FnMut(&mut Painter<'_>, &mut [u64]),
+    paint: impl Fn(&mut Painter<'_>, &mut [u64]) + Sync,
     guards: Guards,
 ) -> Tensor {
     let (split, dtype) = (geometry.split(), draw.mode.dtype);
     let scale = Scale::new(dtype, extreme);
-    let mut painter = Painter::new(&mut draw.rng, scale);
-    let mut bits = vec![0; split.rows() * split.length];
-    if split.inner == 1 {
-        bits.chunks_mut(split.length).for_each(|row| paint(&mut painter, row));
-    } else {
-        let mut row = vec![0; split.length];
-        for number in 0..split.rows() {
-            paint(&mut painter, &mut row);
-            let places = bits[split.position(number, 0)..].iter_mut().step_by(split.inner);
-            places.zip(&row).for_each(|(place, &bits)| *place = bits);
+    let paint_rows = |painter: &mut Painter<'_>, first: usize, rows: &mut [u64]| {
+        for (number, row) in (first..).zip(rows.chunks_mut(split.length)) {
+            painter.number = number;
+            paint(painter, row);
         }
+    };
+    let per_part = if draw.is_given() { PART.div_ceil(split.length) } else { split.rows() };
+    let mut painter = Painter::new(&mut draw.rng, scale);
+    let mut rows = bulk::zeros(split.rows() * split.length);
+    let (first, others) = rows.split_at_mut(per_part.min(split.rows()) * split.length);
+    paint_rows(&mut painter, 0, first);
+    if !others.is_empty() {
+        let seed = painter.rng.random();
+        others.par_chunks_mut(first.len()).enumerate().for_each(|(part, rows)| {
+            let mut rng = ChaCha8Rng::from_seed(seed);
+            rng.set_stream(part as u64);
+            paint_rows(&mut Painter { rng: &mut rng, ..painter }, (part + 1) * per_part, rows);
+        });
     }
     let best = scale.bits(scale.top());
     let guards = match guards {
@@ -420,5 +430,5 @@ pub(in crate::ops) fn painted(
         Guards::Zeros => [dtype.encode(-0.0), best, dtype.encode(-0.0)],
         Guards::Nans => [(); 3].map(|()| painter.nan()),
     };
-    geometry.tensor(dtype.into(), &bits, &guards)
+    geometry.tensor(dtype.into(), &split.interleaved(rows), &guards)
 }

@@ -118,15 +118,15 @@ impl Elements<'_> {
         seen: &Seen<'_>,
         notes: &mut Notes,
     ) -> Verdict {
-        let (inputs, results) = (self.operands[0].values(), self.result.values());
+        let inputs = self.operands[0].values();
         let is_narrow = allowed.has(Behaviour::NarrowIntermediates);
         let slack = if is_narrow { format } else { working_precision(format) }.min_normal();
         // The formulas have no rule far down the negative axis, where the functions tend to 0.
-        let tail = |Element { position, .. }, ball: Ball| {
+        let tail = |Element { position, .. }, ball: Ball, got: f64| {
             let x = inputs[position];
             (!ball.has_rule() && x < 0.0).then(|| match function.reference([x; 2]) {
                 // It is -inf times 0.
-                exact if exact.is_nan() && results[position].is_nan() => (WRONG_TAIL, Ball::NAN),
+                exact if exact.is_nan() && got.is_nan() => (WRONG_TAIL, Ball::NAN),
                 exact if exact.is_nan() => (WRONG_TAIL, Ball::ZERO),
                 exact => {
                     let Ball { low, high } = Ball::spanning(0.0, 2.0 * exact);
@@ -134,9 +134,9 @@ impl Elements<'_> {
                 }
             })
         };
-        let own_rule = |element: Element, ball: Ball| {
-            let is_lost = results[element.position] == 0.0 && ball.is_finite() && !ball.holds(0.0);
-            tail(element, ball).or(is_lost.then_some((SPURIOUS_ZERO, ball)))
+        let own_rule = |element: Element, ball: Ball, got: f64| {
+            let is_lost = got == 0.0 && ball.is_finite() && !ball.holds(0.0);
+            tail(element, ball, got).or(is_lost.then_some((SPURIOUS_ZERO, ball)))
         };
         let (operands, size) = (self.operands, inputs.len());
         let by_formula = ByFormula { formula, operands, results: &[("result", self.result)], size };

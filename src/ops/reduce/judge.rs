@@ -12,6 +12,7 @@ use crate::ops::class::winner::{Winner, judge_winners};
 use crate::policy::formula::{Ball, Broken, Element};
 use crate::policy::sums::{ExactSums, Terms};
 use crate::tensor::Tensor;
+use std::ops::Range;
 
 const WRONG_SUM: Broken = Broken {
     rule: Rule::convention("wrong-sum"),
@@ -31,24 +32,29 @@ fn formula(operation: Operation, axis: Option<isize>) -> Formula {
     })
 }
 
-/// For each element of a sum or a cumsum, its one right value if it has one.
-fn exact_sums(
-    operation: Operation,
-    x: &Tensor,
-    split: Split,
-    exact: ExactSums,
-) -> Vec<Option<f64>> {
-    let mut prefixes = Vec::new();
-    let rows = split.fold(x.values(), Terms::NONE, |terms, value| {
-        terms.add(value);
-        if operation == Operation::Cumsum {
-            prefixes.push(exact.of(terms));
+/// For each element of a cumsum, its one right value if it has one.
+fn exact_prefixes(x: &Tensor, split: Split, exact: ExactSums) -> Vec<Option<f64>> {
+    let (values, mut prefixes) = (x.values(), vec![None; x.elements()]);
+    for row in 0..split.rows() {
+        let mut terms = Terms::NONE;
+        for position in (split.position(row, 0)..).step_by(split.inner).take(split.length) {
+            terms.add(values[position]);
+            prefixes[position] = exact.of(&terms);
         }
-    });
-    match operation {
-        Operation::Cumsum => prefixes,
-        _ => rows.iter().map(|terms| exact.of(terms)).collect(),
     }
+    prefixes
+}
+
+/// Whether each element of a cumsum has one right value, and `result` has that. It keeps none of them.
+fn has_exact_prefixes(x: &Tensor, result: &Tensor, split: Split, exact: ExactSums) -> bool {
+    let read = |positions: Range<usize>| {
+        Vec::from_iter(x.values_at(positions.clone()).into_iter().zip(result.values_at(positions)))
+    };
+    let rows = split.fold(read, (Terms::NONE, true), |(terms, is_right), _, (value, got)| {
+        terms.add(value);
+        *is_right &= exact.gives(terms, got);
+    });
+    rows.iter().all(|&(_, is_right)| is_right)
 }
 
 pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
@@ -58,28 +64,41 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     let split = Split::new(x.shape(), axis);
     if matches!(operation, Operation::Max | Operation::Min) {
         let key = keys_of(x.dtype(), extreme(operation), false);
-        let winners = split.fold(x.bits(), Winner::NONE, |best, bits| best.meet(key(bits), bits));
+        let winners = split.fold(
+            |positions| x.bits_at(positions),
+            Winner::NONE,
+            |best, _, bits| best.meet(key(bits), bits),
+        );
         let judged = judge_winners(&winners, ("result", result), seen.allowed);
         return judged.map_or_else(Verdict::Fail, |()| Verdict::Pass);
     }
-    let (formula, got) = (&formula(operation, axis.map(|axis| axis as isize)), result.values());
+    let formula = &formula(operation, axis.map(|axis| axis as isize));
     let by_formula =
         ByFormula { formula, operands: &[x], results: &[("result", result)], size: split.length };
-    match operation {
-        Operation::Mean => by_formula.judge(seen, notes),
-        Operation::Var => by_formula.judge_with(seen, notes, |Element { position, .. }, ball| {
-            let is_negative = got[position] < 0.0 && !ball.is_nan();
-            is_negative.then_some((NEGATIVE, Ball::spanning(0.0, f64::INFINITY)))
-        }),
+    let exact = ExactSums::new(x.dtype().format().expect("they are floats"), seen.allowed);
+    let sums = match operation {
+        Operation::Mean => return by_formula.judge(seen, notes),
+        Operation::Var => {
+            return by_formula.judge_with(seen, notes, |_, ball, got| {
+                (got < 0.0 && !ball.is_nan())
+                    .then_some((NEGATIVE, Ball::spanning(0.0, f64::INFINITY)))
+            });
+        }
+        Operation::Cumsum if has_exact_prefixes(x, result, split, exact) => return Verdict::Pass,
+        Operation::Cumsum => exact_prefixes(x, split, exact),
         _ => {
-            let format = x.dtype().format().expect("they are floats");
-            let exact = exact_sums(operation, x, split, ExactSums::new(format, seen.allowed));
-            if exact.iter().zip(&got).all(|(&exact, &got)| exact == Some(got)) {
+            let rows = split.fold(
+                |positions| x.values_at(positions),
+                Terms::NONE,
+                |terms, _, value| terms.add(value),
+            );
+            if rows.iter().zip(result.values()).all(|(terms, got)| exact.gives(terms, got)) {
                 return Verdict::Pass;
             }
-            by_formula.judge_with(seen, notes, |Element { position, .. }, _| {
-                exact[position].map(|sum| (WRONG_SUM, Ball::exact(sum)))
-            })
+            rows.iter().map(|terms| exact.of(terms)).collect()
         }
-    }
+    };
+    by_formula.judge_with(seen, notes, |Element { position, .. }, _, _| {
+        sums[position].map(|sum| (WRONG_SUM, Ball::exact(sum)))
+    })
 }

@@ -51,12 +51,29 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     let (call, result) = (seen.call, seen.output.results(seen.call)[0]);
     let (operation, x) = (call.operation().expect("it is no switch"), call.tensor("x"));
     let axis = call.integer("axis").unwrap_or(x.shape().len() - 1);
-    let (split, values, got) = (Split::new(x.shape(), Some(axis)), x.values(), result.values());
-    let rows = split.fold(&values, Contents::default(), |row, value| {
-        row.nan |= value.is_nan();
-        row.plus_infinity |= *value == f64::INFINITY;
-        row.finite |= value.is_finite();
-    });
+    let split = Split::new(x.shape(), Some(axis));
+    let operands = Vec::from_iter(call.operands().into_iter().map(|(_, operand)| operand));
+    let (formula, results) = (&formula(operation, call, axis as isize), &[("result", result)]);
+    let by_formula = ByFormula { formula, operands: &operands, results, size: split.length };
+    let is_softmax = operation == Operation::Softmax;
+    let in_range = move |_, ball: Ball, got: f64| {
+        let is_loose = got > 1.0 || !ball.has_rule();
+        (is_softmax && is_loose).then_some((OUT_OF_RANGE, Ball::spanning(0.0, 1.0)))
+    };
+    if x.is_finite() {
+        return by_formula.judge_with(seen, notes, in_range);
+    }
+
+    let values = x.values();
+    let rows = split.fold(
+        |positions| values[positions].to_vec(),
+        Contents::default(),
+        |row, _, value| {
+            row.nan |= value.is_nan();
+            row.plus_infinity |= value == f64::INFINITY;
+            row.finite |= value.is_finite();
+        },
+    );
     let masked = match operation {
         Operation::Softmax => Some(0.0),
         Operation::LogSoftmax => Some(f64::NEG_INFINITY),
@@ -64,27 +81,20 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     };
     let is_masked = |row: &Contents| !(row.nan || row.plus_infinity || row.finite);
     if let Some(row) = masked.and(rows.iter().position(is_masked)) {
-        notes.behaviour("masked-row", masked_row_gives(got[split.position(row, 0)]));
+        let first = split.position(row, 0);
+        notes.behaviour("masked-row", masked_row_gives(result.values_at(first..first + 1)[0]));
     }
-    let is_softmax = operation == Operation::Softmax;
-    let own_rule = |Element { position, .. }, ball: Ball| {
-        let (value, above_one) = (values[position], is_softmax && got[position] > 1.0);
-        if ball.is_finite() && value.is_finite() && !above_one {
+    by_formula.judge_with(seen, notes, |element @ Element { position, .. }, ball, got| {
+        let is_finite = values[position].is_finite();
+        if ball.is_finite() && is_finite && !(is_softmax && got > 1.0) {
             return None;
         }
         let row = rows[split.row_of(position)];
         match masked {
             _ if row.nan => Some((LOST_NAN, Ball::NAN)),
             _ if row.plus_infinity || !row.finite => None,
-            Some(masked) if !value.is_finite() => Some((NOT_MASKED, Ball::exact(masked))),
-            _ if is_softmax && (above_one || !ball.has_rule()) => {
-                Some((OUT_OF_RANGE, Ball::spanning(0.0, 1.0)))
-            }
-            _ => None,
+            Some(masked) if !is_finite => Some((NOT_MASKED, Ball::exact(masked))),
+            _ => in_range(element, ball, got),
         }
-    };
-    let operands = Vec::from_iter(call.operands().into_iter().map(|(_, operand)| operand));
-    let formula = &formula(operation, call, axis as isize);
-    ByFormula { formula, operands: &operands, results: &[("result", result)], size: split.length }
-        .judge_with(seen, notes, own_rule)
+    })
 }

@@ -90,7 +90,7 @@ fn dense(row: &mut Row<'_, '_>) {
 /// Equal logits, or nearly so. Their sum is as large as the row is long.
 fn flat(row: &mut Row<'_, '_>) {
     let (level, noise) = (row.one_of([0.0, 1.0]) * deviate(row.rng()), row.one_of([0.0, 0.02]));
-    row.each(|rng, _| level + noise * deviate(rng));
+    row.each_deviate(move |deviate, _| level + noise * deviate);
 }
 
 /// Puts a few like logits near 0.
@@ -105,7 +105,7 @@ fn raise_few(row: &mut Row<'_, '_>) {
 fn peaks(row: &mut Row<'_, '_>) {
     let negligible = (row.values.len() as f64).ln() + 6.0;
     let gap = row.one_of([negligible, negligible, 40.0, 120.0, 800.0, 30_000.0]);
-    row.each(|rng, _| deviate(rng) - gap);
+    row.each_deviate(move |deviate, _| deviate - gap);
     raise_few(row);
 }
 

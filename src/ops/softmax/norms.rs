@@ -137,7 +137,7 @@ fn call(
 /// Near 1, as after training, or of both signs and many sizes.
 fn weight(row: &mut Row<'_, '_>) {
     let (centre, spread) = row.one_of([(1.0, 0.1), (0.0, 1.0)]);
-    row.each(|rng, _| centre + spread * deviate(rng));
+    row.each_deviate(move |deviate, _| centre + spread * deviate);
 }
 
 /// Many elements are small or 0, since a bias of 1 would hide the mean of a sparse row.

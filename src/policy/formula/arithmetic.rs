@@ -4,9 +4,9 @@
 //! its size at the bottom of a binade: a kernel that regroups may meet the value anywhere in one.
 
 use super::ball::{Ball, Signs, greater, lesser};
-use crate::float::{Format, power_of_two};
+use crate::float::{Exp, Format, power_of_two, vectorised};
 use crate::formula::{Binary, Function, Node, Reduction, Scan, Unary};
-use crate::policy::elementary::{Curve, Elementary, Fast, REFERENCE_ULPS};
+use crate::policy::elementary::{Curve, Elementary, FUNCTIONS, Fast, REFERENCE_ULPS};
 use crate::policy::{Allowed, Behaviour, matmul};
 use std::fmt;
 
@@ -116,11 +116,14 @@ impl Storage {
         let low = ends.low - margin(ends.low, errors[0]);
         let high = ends.high + margin(ends.high, errors[1]);
         // Written so that a NaN, from an overflow of our own, has no rule either.
-        if !((low >= -self.max) & (high <= self.max)) {
-            return Ball::NO_RULE;
-        }
+        let in_range = (low >= -self.max) & (high <= self.max);
         let ball = Ball { low, high }.signed(signs);
-        if self.flush_threshold > 0.0 { ball.flushed_below(self.flush_threshold) } else { ball }
+        let ball = if self.flush_threshold > 0.0 {
+            ball.flushed_below(self.flush_threshold)
+        } else {
+            ball
+        };
+        ball.unless(!in_range, Ball::NO_RULE)
     }
 }
 
@@ -135,6 +138,8 @@ pub(super) struct Arithmetic {
     kept_format: Format,
     /// The operands' dtype.
     stored: Storage,
+    /// The smallest magnitude that rounds to an infinity in that dtype.
+    overflow: f64,
     /// How a partial sum is kept.
     pub partial_sums: Storage,
     /// The formats of a matrix product.
@@ -163,6 +168,7 @@ impl Arithmetic {
             kept: intermediates.unwrap_or(Storage { unit: 0.0, ..working }),
             kept_format: if intermediates.is_some() { storage } else { product.sums },
             stored,
+            overflow: storage.overflow_threshold(),
             partial_sums: narrow(Behaviour::NarrowSums).unwrap_or(working),
             product,
             inexact_adder: allowed.has(Behaviour::InexactAdder),
@@ -177,6 +183,7 @@ impl Arithmetic {
             kept: Storage::FREE,
             kept_format: Format::F64,
             stored: Storage::FREE,
+            overflow: f64::INFINITY,
             partial_sums: Storage::FREE,
             product: matmul::Arithmetic::new(Format::F64, false),
             inexact_adder: false,
@@ -200,10 +207,8 @@ impl Arithmetic {
     /// An element of an operand: exact, unless it may be flushed.
     #[inline(always)]
     pub fn operand(&self, value: f64) -> Ball {
-        match value.abs() < self.stored.flush_threshold {
-            true => Ball::spanning(value, 0.0),
-            false => Ball::exact(value),
-        }
+        Ball::exact(value)
+            .unless(value.abs() < self.stored.flush_threshold, Ball::spanning(value, 0.0))
     }
 
     /// Exact if its format holds it. Otherwise it is off by u either way, since a kernel may fold
@@ -218,52 +223,90 @@ impl Arithmetic {
 
     /// Off by 2u·(|a| + |b|) and not by u·|a + b|, so that a kernel may regroup: exp2(x·c − m·c).
     #[inline(always)]
-    pub fn add(&self, a: Ball, b: Ball) -> Ball {
+    pub fn add_finite(&self, a: Ball, b: Ball) -> Ball {
         let ends = Ball { low: a.low + b.low, high: a.high + b.high };
-        if !(a.is_finite() & b.is_finite()) {
-            // Whether inf − inf is ever formed depends on the grouping.
-            return a.poisoned(b).unwrap_or(if ends.is_exact() { ends } else { Ball::NO_RULE });
-        }
         let error = |a: f64, b: f64| 2.0 * self.unit * (a.abs() + b.abs());
         self.inexact(ends, [error(a.low, b.low), error(a.high, b.high)], a.signs().plus(b.signs()))
     }
 
+    /// Whether inf − inf is ever formed depends on the grouping, so that has no rule.
+    #[inline(always)]
+    pub fn add(&self, a: Ball, b: Ball) -> Ball {
+        let (low, is_finite) = (a.low + b.low, a.is_finite() & b.is_finite());
+        self.add_finite(a, b)
+            .unless(!is_finite & (low == a.high + b.high), Ball::exact(low))
+            .unless(a.is_nan() | b.is_nan(), Ball::NAN)
+    }
+
     /// Off by 1 ULP.
     #[inline(always)]
-    pub fn multiply(&self, a: Ball, b: Ball) -> Ball {
-        if !(a.is_finite() & b.is_finite()) {
-            return special_product(a, b);
-        }
+    pub fn multiply_finite(&self, a: Ball, b: Ball) -> Ball {
         self.off_by_ulps(corners(a, b, |a, b| a * b), 1.0, a.signs().times(b.signs()))
+    }
+
+    pub fn multiply(&self, a: Ball, b: Ball) -> Ball {
+        if a.is_finite() & b.is_finite() {
+            self.multiply_finite(a, b)
+        } else {
+            special_product(a, b)
+        }
     }
 
     /// Off by 1 ULP, and never negative.
     #[inline(always)]
+    pub fn square_finite(&self, a: Ball) -> Ball {
+        let Ball { low, high } = a.finite_abs();
+        let signs = Signs { negative: false, positive: high > 0.0 };
+        self.off_by_ulps(Ball { low: low * low, high: high * high }, 1.0, signs)
+    }
+
     pub fn square(&self, a: Ball) -> Ball {
-        self.multiply(a.abs(), a.abs())
+        if a.is_finite() { self.square_finite(a) } else { special_product(a.abs(), a.abs()) }
+    }
+
+    /// A fast division multiplies by the reciprocal, which is flushed for so large a divisor.
+    #[inline(always)]
+    fn is_too_large(&self, divisor: Ball) -> bool {
+        self.approximate & (divisor.magnitude() > power_of_two(126))
     }
 
     /// Off by 2.5 ULP, OpenCL's limit.
     #[inline(always)]
-    pub fn divide(&self, a: Ball, b: Ball) -> Ball {
-        // A fast division multiplies by the reciprocal, which is flushed for so large a divisor.
-        let too_large = self.approximate && b.magnitude() > power_of_two(126);
-        if !(a.is_finite() & b.is_finite()) {
-            return a.poisoned(b).unwrap_or(match b.is_finite() {
-                true if too_large => Ball::NO_RULE,
-                true => special_product(a, b),
-                false if a.is_finite() => Ball::ZERO,
-                false => Ball::NO_RULE,
-            });
-        }
-        if (b.low <= 0.0) & (b.high >= 0.0) | too_large {
-            return Ball::NO_RULE;
-        }
+    pub fn divide_finite(&self, a: Ball, b: Ball) -> Ball {
         self.off_by_ulps(corners(a, b, |a, b| a / b), 2.5, a.signs().times(b.signs()))
+            .unless((b.low <= 0.0) & (b.high >= 0.0) | self.is_too_large(b), Ball::NO_RULE)
+    }
+
+    pub fn divide(&self, a: Ball, b: Ball) -> Ball {
+        if a.is_finite() & b.is_finite() {
+            return self.divide_finite(a, b);
+        }
+        a.poisoned(b).unwrap_or(match b.is_finite() {
+            true if self.is_too_large(b) => Ball::NO_RULE,
+            true => special_product(a, b),
+            false if a.is_finite() => Ball::ZERO,
+            false => Ball::NO_RULE,
+        })
+    }
+
+    /// Does to all `balls` what [`Self::apply`] does for exp, in loops that vectorise.
+    pub fn exp(self, balls: &mut [Ball]) {
+        const PART: usize = 64;
+        let reference = Exp::get();
+        vectorised!(for part in balls.chunks_mut(PART) {
+            // The compiler gathers from a table only in a loop that writes to nothing but the stack.
+            let mut images = [Ball::ZERO; PART];
+            for (ends, x) in images.iter_mut().zip(&*part) {
+                *ends = Ball::spanning(reference.of(x.low), reference.of(x.high));
+            }
+            for (x, &ends) in part.iter_mut().zip(&images) {
+                let is_special = x.is_nan() | x.is_exact() & !x.is_finite();
+                *x = self.off_as(const { &FUNCTIONS[0] }, *x, ends).unless(is_special, ends);
+            }
+        });
     }
 
     /// Off by the function's fast form if any formula may use that, and else by its limit.
-    #[inline(always)]
     pub fn apply(&self, function: &Elementary, x: Ball) -> Ball {
         if !x.has_rule() {
             return x;
@@ -277,6 +320,15 @@ impl Arithmetic {
             let is_pole_or_overflow = x.is_finite() && !ends.is_nan();
             return if is_pole_or_overflow { Ball::NO_RULE } else { ends };
         }
+        match function.fast {
+            Fast::SineOverCosine if self.approximate => self.fast_tangent(x),
+            _ => self.off_as(function, x, ends),
+        }
+    }
+
+    /// The ball of a `function` whose exact results over `x` have these `ends`.
+    #[inline(always)]
+    fn off_as(&self, function: &Elementary, x: Ball, ends: Ball) -> Ball {
         let ulps = |count: f64| 2.0 * self.unit * count;
         let [relative, absolute] = match function.fast {
             Fast::Usual(error) => {
@@ -284,7 +336,6 @@ impl Arithmetic {
                 [ulps(in_ulps), in_units * self.unit]
             }
             Fast::Relative(error) if self.approximate => [error, 0.0],
-            Fast::SineOverCosine if self.approximate => return self.fast_tangent(x),
             _ => [ulps(function.max_ulps), 0.0],
         };
         // An end of 0 may be an exponential that underflowed in our own arithmetic.
@@ -293,7 +344,6 @@ impl Arithmetic {
         self.inexact(ends, errors, if absolute > 0.0 { Signs::BOTH } else { signs })
     }
 
-    #[inline(never)]
     fn fast_tangent(&self, x: Ball) -> Ball {
         let [sin, cos] = [Function::Sin, Function::Cos].map(|wave| self.apply(row_of(wave), x));
         self.divide(sin, cos)
@@ -302,25 +352,18 @@ impl Arithmetic {
     /// "May be rounded to the operands' dtype here": its u·|x|, and half its smallest subnormal.
     #[inline(always)]
     pub fn rounded(&self, x: Ball) -> Ball {
-        if x.is_finite() { self.stored.widen(x, [0.0; 2], x.signs()) } else { x }
+        self.stored.widen(x, [0.0; 2], x.signs()).unless(!x.is_finite(), x)
     }
 
     /// The rounding with which every formula ends. Unlike one on the way, it has a rule where it
     /// overflows: an end that rounds to an infinity becomes that infinity.
     #[inline(always)]
     pub fn result(&self, x: Ball) -> Ball {
-        if !x.is_finite() {
-            return x;
-        }
         let ball = Storage { max: f64::MAX, ..self.stored }.widen(x, [0.0; 2], x.signs());
-        if ball.magnitude() <= self.stored.max {
-            return ball;
-        }
         let end = |exact: f64, widened: f64| {
-            let rounded = self.product.storage.round(exact);
-            if rounded.is_infinite() { rounded } else { widened }
+            if exact.abs() >= self.overflow { f64::INFINITY.copysign(exact) } else { widened }
         };
-        Ball { low: end(x.low, ball.low), high: end(x.high, ball.high) }
+        Ball { low: end(x.low, ball.low), high: end(x.high, ball.high) }.unless(!x.is_finite(), x)
     }
 }
 

@@ -1,10 +1,11 @@
 //! Holding results against their balls.
 
 use super::arithmetic::Term;
-use super::ball::{Ball, greater};
+use super::ball::Ball;
 use super::evaluate::{Bounds, Errors, Piece};
 use crate::call::{Failure, Rule, Witness};
-use crate::tensor::{Layout, Tensor};
+use crate::float::vectorised;
+use crate::tensor::Tensor;
 
 /// A ball whose radius is a larger share of its value still fails what lies outside it, but a
 /// result inside it is no evidence: a kernel that is plainly wrong could be there too.
@@ -62,6 +63,12 @@ impl Broken {
         !matches!(self.rule.name, "spurious-nan" | "spurious-infinity" | "spurious-zero")
     }
 }
+
+/// An operation's own rules. From an element, its ball and its value, they may give a rule and a ball
+/// to stand in for the formula's.
+pub(crate) trait OwnRule: Fn(Element, Ball, f64) -> Option<(Broken, Ball)> + Sync {}
+
+impl<F: Fn(Element, Ball, f64) -> Option<(Broken, Ball)> + Sync> OwnRule for F {}
 
 /// The wrong element to show: the first of the gravest.
 #[derive(Clone, Debug)]
@@ -162,48 +169,78 @@ impl Miss {
     }
 }
 
+/// Counts of elements, as in an [`Assessment`].
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    ruled: usize,
+    evident: usize,
+    wrong: usize,
+    /// The bits of the largest share, plus 1; or 0 if there is none. A maximum of floats would not vectorise.
+    share: i64,
+}
+
+impl Counts {
+    #[inline(always)]
+    fn add(&mut self, ball: Ball, got: f64) {
+        let (is_right, is_plain) = (ball.holds(got), ball.is_exact() | ball.is_nan());
+        let is_narrow =
+            ball.is_finite() & (ball.radius() <= MAX_EVIDENT_RADIUS * ball.centre().abs());
+        self.ruled += usize::from(ball.has_rule());
+        self.wrong += usize::from(!is_right);
+        self.evident += usize::from(is_right & (is_plain | is_narrow));
+        let share = ((got - ball.centre()) / ball.radius()).abs().to_bits() as i64;
+        let counts = is_right & is_narrow & !is_plain;
+        self.share = self.share.max(if counts { share + 1 } else { 0 });
+    }
+}
+
 fn assess_piece(
     tile: usize,
     Piece { result, share, block }: Piece,
     tensor: &Tensor,
-    own_rule: impl Fn(Element, Ball) -> Option<(Broken, Ball)>,
+    own_rule: &impl OwnRule,
 ) -> Assessment {
-    let (mut positions, mut tensor) = (Layout::row_major(tensor.shape()), tensor.clone());
-    if let Some((axis, range)) = share {
-        (positions, tensor) =
-            (positions.narrowed(axis, range.clone()), tensor.narrowed(axis, range));
-    }
-    let (values, mut at, mut largest_share) = (tensor.values(), 0, -1.0);
-    let mut found = Assessment { elements: values.len(), ..Assessment::default() };
-    positions.for_each_cell(|position| {
-        let (element, got) = (Element { result, position }, values[at]);
-        let own = own_rule(element, block.balls[at]);
-        let ball = own.map_or(block.balls[at], |(_, ball)| ball);
-        found.ruled += usize::from(ball.has_rule());
-        if !ball.holds(got) {
-            let broken = own.map_or(Broken::by(ball, got), |(broken, _)| broken);
-            let miss = |wrong| Miss {
-                element,
-                ball,
-                broken,
-                largest_term: None,
-                wrong,
-                place: [tile, at],
-            };
-            let shown = found.miss.get_or_insert_with(|| miss(Vec::new()));
-            if shown.broken.is_mild() && !broken.is_mild() {
-                *shown = miss(std::mem::take(&mut shown.wrong));
-            }
-            shown.wrong.push(position);
-        } else if ball.is_exact() || ball.is_nan() {
-            found.evident += 1;
-        } else if ball.is_finite() && ball.radius() <= MAX_EVIDENT_RADIUS * ball.centre().abs() {
-            found.evident += 1;
-            largest_share = greater(largest_share, (got - ball.centre()).abs() / ball.radius());
+    let (shape, elements) = (tensor.shape(), block.balls.len());
+    // A piece is runs of neighbouring positions, which lie `pitch` apart.
+    let (values, first, length, pitch) = match share {
+        Some((axis, range)) => {
+            let inner: usize = shape[axis + 1..].iter().product();
+            let (first, length) = (range.start * inner, range.len() * inner);
+            (tensor.narrowed(axis, range).values(), first, length, shape[axis] * inner)
         }
-        at += 1;
-    });
-    Assessment { share_of_bound: (largest_share >= 0.0).then_some(largest_share), ..found }
+        None => (tensor.values(), 0, elements, 0),
+    };
+    let (mut counts, mut found) = (Counts::default(), None::<Miss>);
+    let runs = block.balls.chunks(length.max(1)).zip(values.chunks(length.max(1)));
+    for (run, (balls, values)) in runs.enumerate() {
+        let element = move |at: usize| Element { result, position: first + run * pitch + at };
+        counts = vectorised!({
+            let mut counts = Counts { wrong: 0, ..counts };
+            for (at, (&ball, &got)) in balls.iter().zip(values).enumerate() {
+                counts.add(own_rule(element(at), ball, got).map_or(ball, |(_, own)| own), got);
+            }
+            counts
+        });
+        if counts.wrong == 0 {
+            continue;
+        }
+        for (at, (&ball, &got)) in balls.iter().zip(values).enumerate() {
+            let (element, place) = (element(at), [tile, run * length + at]);
+            let (broken, ball) =
+                own_rule(element, ball, got).unwrap_or((Broken::by(ball, got), ball));
+            if !ball.holds(got) {
+                let miss = |wrong| Miss { element, ball, broken, largest_term: None, wrong, place };
+                let shown = found.get_or_insert_with(|| miss(Vec::new()));
+                if shown.broken.is_mild() && !broken.is_mild() {
+                    *shown = miss(std::mem::take(&mut shown.wrong));
+                }
+                shown.wrong.push(element.position);
+            }
+        }
+    }
+    let Counts { ruled, evident, share, .. } = counts;
+    let share_of_bound = (share > 0).then(|| f64::from_bits(share as u64 - 1));
+    Assessment { elements, ruled, evident, share_of_bound, miss: found }
 }
 
 impl Bounds<'_> {
@@ -212,16 +249,11 @@ impl Bounds<'_> {
     /// # Panics
     /// If the results have not the formula's shapes.
     pub fn assess(&self, results: &[&Tensor]) -> Assessment {
-        self.assess_with(results, |_, _| None)
+        self.assess_with(results, |_, _, _| None)
     }
 
-    /// The same, for an operation with rules of its own. `own_rule` gets each element and its ball,
-    /// and may give a rule and a ball to stand in for the formula's.
-    pub fn assess_with(
-        &self,
-        results: &[&Tensor],
-        own_rule: impl Fn(Element, Ball) -> Option<(Broken, Ball)> + Sync,
-    ) -> Assessment {
+    /// The same, for an operation with rules of its own.
+    pub fn assess_with(&self, results: &[&Tensor], own_rule: impl OwnRule) -> Assessment {
         let shapes = self.formula.results().iter().map(|&id| &self.shapes[id][..]);
         assert!(
             shapes.eq(results.iter().map(|result| result.shape())),

@@ -1,5 +1,7 @@
 //! All the values that a legal kernel may hold in one place, and the primitives that make no error.
 
+use std::hint::select_unpredictable;
+
 /// A closed range of real numbers, or one of four special balls: [`Ball::NAN`], [`Ball::NO_RULE`]
 /// and the two exact infinities.
 ///
@@ -58,6 +60,15 @@ impl Ball {
         Self { low: value, high: value }
     }
 
+    /// `other` if `condition` holds, and else this one. It has no branch, so loops over it vectorise.
+    #[inline(always)]
+    pub(super) fn unless(self, condition: bool, other: Self) -> Self {
+        Self {
+            low: select_unpredictable(condition, other.low, self.low),
+            high: select_unpredictable(condition, other.high, self.high),
+        }
+    }
+
     /// The smallest ball that holds two numbers.
     #[inline(always)]
     pub fn spanning(a: f64, b: f64) -> Self {
@@ -81,14 +92,14 @@ impl Ball {
 
     #[inline(always)]
     pub fn has_rule(self) -> bool {
-        self != Self::NO_RULE
+        (self.low != f64::NEG_INFINITY) | (self.high != f64::INFINITY)
     }
 
     /// Whether `value` is right. The two zeros are equal, and so are all NaNs.
     #[inline(always)]
     pub fn holds(self, value: f64) -> bool {
-        self.low <= value && value <= self.high
-            || value.is_nan() && (self.is_nan() || !self.has_rule())
+        (self.low <= value) & (value <= self.high)
+            | value.is_nan() & (self.is_nan() | !self.has_rule())
     }
 
     #[inline(always)]
@@ -116,8 +127,7 @@ impl Ball {
     /// The part that has `signs` or is 0.
     #[inline(always)]
     pub(super) fn signed(self, signs: Signs) -> Self {
-        // Looked up, since a branch on the signs of random data is often mispredicted.
-        let limit = |allowed: bool| [0.0, f64::INFINITY][usize::from(allowed)];
+        let limit = |allowed: bool| if allowed { f64::INFINITY } else { 0.0 };
         Self {
             low: greater(self.low, -limit(signs.negative)),
             high: lesser(self.high, limit(signs.positive)),
@@ -134,7 +144,7 @@ impl Ball {
     }
 
     /// The result that a NaN or a ball with no rule forces on most primitives.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poisoned(self, other: Self) -> Option<Self> {
         if self.is_nan() || other.is_nan() {
             Some(Self::NAN)
@@ -150,10 +160,12 @@ impl Ball {
 
     #[inline(always)]
     pub(super) fn abs(self) -> Self {
-        self.poisoned(self).unwrap_or(Self {
-            low: greater(greater(self.low, -self.high), 0.0),
-            high: self.magnitude(),
-        })
+        self.finite_abs().unless(self.is_nan() | !self.has_rule(), self)
+    }
+
+    #[inline(always)]
+    pub(super) fn finite_abs(self) -> Self {
+        Self { low: greater(greater(self.low, -self.high), 0.0), high: self.magnitude() }
     }
 
     pub(super) fn floor(self) -> Self {
@@ -164,11 +176,9 @@ impl Ball {
     pub(super) fn maximum(self, other: Self) -> Self {
         let larger =
             Self { low: greater(self.low, other.low), high: greater(self.high, other.high) };
-        if self.is_finite() & other.is_finite() {
-            larger
-        } else {
-            self.poisoned(other).unwrap_or(larger)
-        }
+        larger
+            .unless(!(self.has_rule() & other.has_rule()), Self::NO_RULE)
+            .unless(self.is_nan() | other.is_nan(), Self::NAN)
     }
 
     #[inline(always)]
@@ -177,19 +187,23 @@ impl Ball {
     }
 
     /// A comparison's value: 1 if it is `certain`, 0 if it is not `possible`, and else either.
+    #[inline(always)]
     fn truth(self, other: Self, certain: bool, possible: bool) -> Self {
         let certain = certain && self.has_rule() && other.has_rule();
         Self { low: f64::from(certain), high: f64::from(possible) }
     }
 
+    #[inline(always)]
     pub(super) fn less(self, other: Self) -> Self {
         self.truth(other, self.high < other.low, self.low < other.high)
     }
 
+    #[inline(always)]
     pub(super) fn less_equal(self, other: Self) -> Self {
         self.truth(other, self.high <= other.low, self.low <= other.high)
     }
 
+    #[inline(always)]
     pub(super) fn equal(self, other: Self) -> Self {
         self.less_equal(other).minimum(other.less_equal(self))
     }

@@ -5,6 +5,9 @@ use crate::tensor::Layout;
 use std::borrow::Cow;
 use std::ops::Range;
 
+/// Enough balls to be worth a loop of vector instructions.
+const PERIOD: usize = 256;
+
 /// A node's value, or a tile of it, in row-major order.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Block {
@@ -15,19 +18,7 @@ pub(super) struct Block {
 impl Block {
     /// The elements that `layout` picks.
     pub fn gather(&self, layout: &Layout) -> Cow<'_, [Ball]> {
-        if let Some(cells) = layout.dense_cells() {
-            return self.balls[cells].into();
-        }
-        let mut balls = Vec::with_capacity(layout.elements());
-        let (mut starts, last) = (layout.clone(), layout.shape.len() - 1);
-        let (length, step) = (layout.shape[last], layout.strides[last]);
-        starts.shape[last] = length.min(1);
-        starts.for_each_cell(|start| {
-            balls.extend(
-                (0..length as isize).map(|at| self.balls[start.wrapping_add_signed(at * step)]),
-            );
-        });
-        balls.into()
+        layout.gather(&self.balls, 0..layout.elements())
     }
 
     /// Only `range` of `axis`.
@@ -51,6 +42,17 @@ impl Block {
 
     pub fn broadcast(&self, shape: &[usize]) -> Cow<'_, [Ball]> {
         self.gather(&self.stretched(shape))
+    }
+
+    /// Balls that, again and again, give [`Self::broadcast`]. One ball alone stays in cache so.
+    pub fn period(&self, shape: &[usize]) -> Cow<'_, [Ball]> {
+        match self.balls[..] {
+            [ball] => vec![ball; shape.iter().product::<usize>().min(PERIOD)].into(),
+            _ if self.balls.len() >= PERIOD && shape.ends_with(&self.shape) => {
+                self.balls[..].into()
+            }
+            _ => self.broadcast(shape),
+        }
     }
 
     /// The elements with `axes` moved to the end, so that each row along them is one run.

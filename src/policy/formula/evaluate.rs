@@ -4,7 +4,8 @@ use super::arithmetic::{Arithmetic, Precision, Term};
 use super::ball::Ball;
 use super::block::Block;
 use super::plan::{self, Part, Read, Role, Stage};
-use super::primitive::primitive;
+use super::primitive::{self, primitive};
+use crate::float::vectorised;
 use crate::formula::{Formula, FormulaError, Id, Node, resolved};
 use crate::tensor::Tensor;
 use rayon::prelude::*;
@@ -120,7 +121,7 @@ impl<'a> Bounds<'a> {
                     (_, Part::Whole) if tile == 0 => None,
                     (_, Part::Whole) => return None,
                 };
-                block.balls.iter_mut().for_each(|ball| *ball = rounding.result(*ball));
+                block.balls = primitive::result(block.balls, *rounding);
                 Some(visit(tile, Piece { result, share, block }))
             };
             blocks.into_iter().enumerate().filter_map(piece).collect()
@@ -148,6 +149,18 @@ impl<'a> Bounds<'a> {
         let fewest = (TASK_ELEMENTS * stage.tiles).div_ceil(stage.size.max(1));
         tiles.into_par_iter().with_min_len(fewest).flat_map_iter(tile).collect()
     }
+}
+
+fn input(operand: &Tensor, arithmetic: Arithmetic) -> Vec<Ball> {
+    const PART: usize = 1 << 10;
+    let mut balls = vec![Ball::ZERO; operand.elements()];
+    for (first, balls) in (0..).step_by(PART).zip(balls.chunks_mut(PART)) {
+        let values = operand.values_at(first..first + balls.len());
+        vectorised!(for (ball, &value) in balls.iter_mut().zip(&values) {
+            *ball = arithmetic.operand(value);
+        });
+    }
+    balls
 }
 
 /// One tile of a stage, while it is evaluated.
@@ -180,7 +193,12 @@ impl Tile<'_> {
         reads.iter().flatten().chain(roots).for_each(|&(id, _)| readers[id] += 1);
         for (id, role) in roles.iter().enumerate() {
             let Role::Computed(part) = *role else { continue };
-            self.computed[id] = self.compute(id, part, errors);
+            let is_spent = |&&(of, _): &&Read| readers[of] == 1 && roles[of] != Role::Held;
+            let spent = reads[id]
+                .first()
+                .filter(is_spent)
+                .map(|&(of, _)| std::mem::take(&mut self.computed[of]));
+            self.computed[id] = self.compute(id, part, errors, spent);
             for &(operand, _) in &reads[id] {
                 readers[operand] -= 1;
                 if readers[operand] == 0 {
@@ -195,7 +213,8 @@ impl Tile<'_> {
         roots.iter().map(root).collect()
     }
 
-    fn compute(&self, id: Id, part: Part, errors: Errors) -> Block {
+    /// `spent` is the node's first operand, if nothing else will read that.
+    fn compute(&self, id: Id, part: Part, errors: Errors, spent: Option<Block>) -> Block {
         let Bounds { formula, operands, shapes, .. } = self.bounds;
         let (node, mut shape) = (&formula.nodes()[id], shapes[id].clone());
         let arithmetic = self.bounds.arithmetic(Term::of(node), errors);
@@ -207,11 +226,8 @@ impl Tile<'_> {
         let balls = match *node {
             Node::Input(number) => {
                 let operand = operands[number];
-                let values = share.map_or_else(
-                    || operand.values(),
-                    |(axis, range)| operand.narrowed(axis, range).values(),
-                );
-                values.into_iter().map(|value| arithmetic.operand(value)).collect()
+                let part = share.map(|(axis, range)| operand.narrowed(axis, range));
+                input(part.as_ref().unwrap_or(operand), *arithmetic)
             }
             Node::Constant(number) => vec![arithmetic.constant(number.value())],
             Node::Extent { like, axis } => {
@@ -222,14 +238,11 @@ impl Tile<'_> {
                 range.map(|position| Ball::exact(position as f64)).collect()
             }
             _ => {
-                let blocks: Vec<_> =
-                    self.stage.reads[id].iter().map(|&read| self.read(read)).collect();
-                primitive(
-                    node,
-                    &blocks.iter().map(|block| &**block).collect::<Vec<_>>(),
-                    &shape,
-                    arithmetic,
-                )
+                let reads = &self.stage.reads[id];
+                let first = spent.map_or_else(|| self.read(reads[0]), Cow::Owned);
+                let others = Vec::from_iter(reads[1..].iter().map(|&read| self.read(read)));
+                let others = Vec::from_iter(others.iter().map(|block| &**block));
+                primitive(node, first, &others, &shape, arithmetic)
             }
         };
         Block { shape, balls }

@@ -29,6 +29,6 @@ mod sum;
 mod tests;
 
 pub(crate) use arithmetic::{Precision, Term};
-pub(crate) use assess::{Assessment, Broken, Element, Miss};
+pub(crate) use assess::{Assessment, Broken, Element, Miss, OwnRule};
 pub(crate) use ball::Ball;
 pub(crate) use evaluate::Bounds;

@@ -2,6 +2,10 @@
 
 use super::arithmetic::{Arithmetic, OWN_UNIT};
 use super::ball::{Ball, Signs};
+use crate::float::vectorised;
+
+/// The parts of a long row that are reduced side by side.
+pub(super) const LANES: usize = 64;
 
 /// What the bound needs to know of the terms of one sum.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,7 +28,36 @@ pub(super) fn special_sum(sum: Ball, term: Ball) -> Ball {
 
 impl Terms {
     pub fn of(terms: &[Ball]) -> Self {
-        terms.iter().fold(Self::default(), |all, &term| all.with(term))
+        let quickly = (terms.len() >= 2 * LANES).then(|| Self::of_finite(terms)).flatten();
+        quickly.unwrap_or_else(|| terms.iter().fold(Self::default(), |all, &term| all.with(term)))
+    }
+
+    /// The same in several sums side by side, if all terms are finite.
+    fn of_finite(terms: &[Ball]) -> Option<Self> {
+        vectorised!({
+            let (mut low, mut high, mut magnitude) = ([0.0; LANES], [0.0; LANES], [0.0; LANES]);
+            let (mut nonzero, mut signs) = (0_usize, Signs::default());
+            for part in terms.chunks(LANES) {
+                for (lane, &term) in part.iter().enumerate() {
+                    low[lane] += term.low;
+                    high[lane] += term.high;
+                    magnitude[lane] += term.magnitude();
+                }
+            }
+            for &term in terms {
+                nonzero += usize::from(term.magnitude() > 0.0);
+                signs = signs.plus(term.signs());
+            }
+            let ends = Ball { low: low.iter().sum(), high: high.iter().sum() };
+            let (magnitude, nonzero): (f64, _) = (magnitude.iter().sum(), nonzero as f64);
+            magnitude.is_finite().then_some(Self {
+                ends,
+                magnitude,
+                nonzero,
+                signs,
+                special: Ball::ZERO,
+            })
+        })
     }
 
     #[inline(always)]
@@ -51,13 +84,14 @@ impl Terms {
     pub fn sum(self, arithmetic: &Arithmetic, more: f64) -> Ball {
         let partial = arithmetic.partial_sums;
         let overflows = self.magnitude >= partial.max / 2.0;
-        if overflows || self.special != Ball::ZERO {
-            return if overflows && !self.special.is_nan() { Ball::NO_RULE } else { self.special };
-        }
+        let is_special = (self.special.low != 0.0) | (self.special.high != 0.0);
         let each = (2.0 * partial.unit + OWN_UNIT) * self.magnitude
             + partial.tiny
             + partial.flush_threshold;
-        arithmetic.inexact(self.ends, [self.nonzero * each + more; 2], self.signs)
+        arithmetic
+            .inexact(self.ends, [self.nonzero * each + more; 2], self.signs)
+            .unless(is_special, self.special)
+            .unless(overflows & !self.special.is_nan(), Ball::NO_RULE)
     }
 
     /// A sum in which all `length` terms count, since a running mean rounds at every element, and

@@ -251,7 +251,7 @@ fn an_operation_may_put_its_own_rule_in_place_of_a_ball() {
         rule: crate::call::Rule::definition("not-a-probability"),
         message: "a softmax lies in [0, 1]",
     };
-    let own = |_, ball: Ball| (!ball.has_rule()).then_some((rule, Ball::spanning(0.0, 1.0)));
+    let own = |_, ball: Ball, _| (!ball.has_rule()).then_some((rule, Ball::spanning(0.0, 1.0)));
     let result = Tensor::from_values(F32, &[2], &[0.5, NAN]);
     let miss = of_row(
         |x| softmax(x, 0),

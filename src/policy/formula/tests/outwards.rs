@@ -1,7 +1,7 @@
 //! Our own arithmetic rounds outwards: in 200 bits, every exact result of a primitive on values in
 //! its operands' balls, moved by the whole of the allowed error, lies in its ball.
 
-use super::super::arithmetic::Arithmetic;
+use super::super::arithmetic::{Arithmetic, row_of};
 use super::super::block::Block;
 use super::super::product::matmul;
 use super::super::sum::Terms;
@@ -22,6 +22,11 @@ struct Trials {
 
 fn size(value: &FBig) -> FBig {
     if *value < big(0.0) { -value } else { value.clone() }
+}
+
+fn exp(arithmetic: Arithmetic, mut ball: Ball) -> Ball {
+    arithmetic.exp(std::slice::from_mut(&mut ball));
+    ball
 }
 
 impl Trials {
@@ -87,11 +92,25 @@ fn functions_enclose_every_legal_result(#[values(F32, F64)] dtype: DType) {
                 Fast::Usual(error) => error(x.to_f64().value().abs()),
                 _ => [function.max_ulps, 0.0],
             };
-            trials.expect(trials.arithmetic.apply(function, ball), |t| {
+            let legal = |t: &Trials| {
                 let value = exact(function.name, &x);
                 [value.clone(), t.units(2.0 * ulps) * size(&value) + t.units(units)]
-            });
+            };
+            trials.expect(trials.arithmetic.apply(function, ball), legal);
+            if function.name == "exp" {
+                trials.expect(exp(trials.arithmetic, ball), legal);
+            }
         });
+    }
+}
+
+#[rstest]
+fn the_two_forms_of_exp_agree_at_the_ends(#[values(F32, F64)] dtype: DType) {
+    let arithmetic = Arithmetic::new(precision(dtype, &[]));
+    let exact = [f64::NEG_INFINITY, -1e9, 0.0, 89.0, 1e9, f64::INFINITY, f64::NAN].map(Ball::exact);
+    for x in exact.into_iter().chain([Ball::NO_RULE, Ball::spanning(-1e9, 1e9)]) {
+        let both = [exp(arithmetic, x), arithmetic.apply(row_of(Function::Exp), x)];
+        assert_eq!(format!("{:?}", both[0]), format!("{:?}", both[1]));
     }
 }
 
@@ -99,7 +118,7 @@ fn functions_enclose_every_legal_result(#[values(F32, F64)] dtype: DType) {
 fn sums_and_products_enclose_every_legal_result(#[values(F32, F64)] dtype: DType) {
     Trials::run(dtype, 400, |trials| {
         let (length, arithmetic) =
-            ([1, 2, 3, 40][trials.rng.random_range(0..4)], trials.arithmetic);
+            ([1, 2, 3, 3, 40, 150][trials.rng.random_range(0..6)], trials.arithmetic);
         let [(a, x), (b, y)] =
             [(); 2].map(|()| (0..length).map(|_| trials.ball()).unzip::<_, _, Vec<_>, Vec<_>>());
         let legal = |terms: &[FBig], count: usize, trials: &Trials| {
