@@ -1,14 +1,11 @@
 //! How a worker's heap trades memory for speed.
 
-use crate::call::Pace;
 use crate::check::{Check, Profile};
 use crate::ops::sizes::is_large;
 
-/// Whether `check` is to run with little memory. In the quick profile, production sizes are too
-/// if they come in batches.
+/// Whether `check` has only small cases.
 pub(super) fn is_small(check: &Check) -> bool {
-    let is_batched = check.variant.support.pace == Pace::Batched;
-    check.family.profile == Profile::Quick && (is_batched || !is_large(check.family))
+    check.family.profile == Profile::Quick && !is_large(check.family)
 }
 
 /// Large cases run faster with huge pages, and with freed memory kept for a second. For `small`
