@@ -39,7 +39,9 @@ fn each_has_families_a_kernel_a_numpy_function_and_a_place_in_the_manual() {
 #[test]
 fn each_kernel_file_has_planted_faults() {
     let root = glob::Pattern::escape(env!("CARGO_MANIFEST_DIR"));
-    for file in glob::glob(&format!("{root}/kernels/*.cu")).unwrap().map(Result::unwrap) {
+    let files = glob::glob(&format!("{root}/kernels/*.cu")).unwrap().map(Result::unwrap);
+    // The screen is no kernel under test. A fault in it ends the run, as its own tests show.
+    for file in files.filter(|file| !file.ends_with("screen.cu")) {
         let own =
             file.with_file_name("faults").join(file.file_name().unwrap()).with_extension("toml");
         assert!(std::fs::read_to_string(&own).unwrap().contains("[[fault]]"), "{own:?}");

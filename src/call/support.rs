@@ -254,6 +254,12 @@ impl Support {
         Ok(())
     }
 
+    /// `extent`, moved to a multiple that the variant takes and within its largest size.
+    pub(crate) fn fit(&self, extent: usize) -> usize {
+        let multiple = self.size_multiple;
+        extent.next_multiple_of(multiple).min(self.max_size / multiple * multiple)
+    }
+
     /// What the size of `extent` must be a multiple of.
     pub(crate) fn step(&self, extent: Extent) -> usize {
         match extent {

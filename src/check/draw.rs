@@ -192,8 +192,7 @@ impl<'a> Draw<'a> {
 
     /// `extent`, moved to a multiple that the variant takes and within its largest size.
     pub fn fit(&self, extent: usize) -> usize {
-        let multiple = self.support.size_multiple;
-        extent.next_multiple_of(multiple).min(self.support.max_size / multiple * multiple)
+        self.support.fit(extent)
     }
 
     /// An extent from 1 to about `max` that the variant takes, from the shape stream.

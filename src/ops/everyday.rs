@@ -117,8 +117,9 @@ fn takes_matrices_along(axis: usize, support: &Support, mode: Mode) -> Result<()
 fn takes_plain_heads(support: &Support, mode: Mode) -> Result<(), String> {
     takes_plain_operands(support, mode)?;
     let shape = Shape::default().with("d", HEAD_SIZE).with("m", LARGEST_EXTENT).with("n", 1);
-    let is_taken =
-        support.attention.takes_shape(&shape) && support.attention.causal != Causal::Always;
+    let is_taken = support.fit(HEAD_SIZE) == HEAD_SIZE
+        && support.attention.takes_shape(&shape)
+        && support.attention.causal != Causal::Always;
     is_taken
         .then_some(())
         .ok_or_else(|| format!("the subject does not declare unmasked calls of {shape}"))

@@ -19,6 +19,9 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 
+/// The stack of each thread that generates and judges: as much as a main thread usually has.
+const STACK_BYTES: usize = 8 << 20;
+
 /// Opens the subject that the options name.
 pub type Opener<'a> = &'a dyn Fn(&SubjectOptions) -> Result<Box<dyn Subject>, SubjectError>;
 
@@ -28,6 +31,9 @@ pub fn serve_if_worker(open: Opener<'_>) {
         return;
     }
     let Ok((requests, replies)) = take_pipes() else { std::process::exit(1) };
+    // A thread that waits runs other tasks on its own stack. If this fails, a user's program has
+    // set up a pool of its own.
+    let _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global();
     let replies = Arc::new(replies);
     let heartbeats = replies.clone();
     Heartbeat::listen(move |beat| {

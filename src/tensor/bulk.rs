@@ -39,7 +39,8 @@ pub(crate) fn zeros<T: Copy + Default + Send>(length: usize) -> Vec<T> {
     if length * size_of::<T>() < SHARED_FROM {
         return vec![T::default(); length];
     }
-    built(length, |_, _| {})
+    // Not by blocks: those of a large type would overflow the stack as tasks nest.
+    rayon::iter::repeat_n(T::default(), length).with_min_len(TASK_BYTES / size_of::<T>()).collect()
 }
 
 /// `pattern` again and again, up to `length` bytes.

@@ -179,16 +179,12 @@ fn large<const FAMILY: usize>(draw: &mut Draw<'_>) -> Vec<Call> {
     const STRIDE: usize = 7919;
     let Large { shapes, filling, .. } = LARGE[FAMILY];
     let (operation, support) = (draw.operation, draw.support);
-    let shapes = shapes(sizes(operation));
+    let shapes = sizes(operation).fitted(shapes, support);
     // Where a check takes a share of the shapes, each dtype starts at another place.
     let start = draw.mode.dtype as usize * shapes.len().div_ceil(BATCHED_SHARE);
     let turn =
         support.shapes.map_or(draw.index, |most| draw.index % most.clamp(1, COMPILED_SHAPES));
-    let wanted = &shapes[(start + turn % shapes.len()) * STRIDE % shapes.len()];
-    let fit = |shape: Shape, (name, size)| {
-        shape.with(name, if name == "batch" { size } else { draw.fit(size) })
-    };
-    let shape = wanted.iter().fold(Shape::default(), fit);
+    let shape = shapes[(start + turn % shapes.len()) * STRIDE % shapes.len()].clone();
     let sources = (filling == Filling::Values).then(|| borrowed(operation, support, draw.mode));
     let sources = sources.filter(|own| !own.is_empty()).unwrap_or_else(|| ordinary(operation));
     let source = sources[(draw.index + draw.index / shapes.len()) % sources.len()];
@@ -279,7 +275,8 @@ pub(in crate::ops) fn families(Variant { operation, support, .. }: &Variant) -> 
     };
     let family = |&Large { name, about, profile, shapes, filling, generate }: &Large| {
         // Layouts and values are drawn, so each shape needs more than one try.
-        let count = shapes(sizes).len() * if filling == Filling::Dense { 1 } else { 2 };
+        let count =
+            sizes.fitted(shapes, support).len() * if filling == Filling::Dense { 1 } else { 2 };
         let per_call =
             support.shapes.map_or(count, |most| count.min(most.clamp(1, COMPILED_SHAPES)));
         let cases = Counts { batched: count.div_ceil(BATCHED_SHARE), per_call, simulated: 0 };

@@ -1,7 +1,7 @@
 //! Large shapes, derived from an operation's extents.
 
 use super::reach::{Reach, Sizes};
-use crate::call::Shape;
+use crate::call::{Shape, Support};
 
 /// Hidden and feed-forward sizes, from the published configurations of BERT, GPT-2, Llama, Mistral,
 /// Qwen, Gemma, DeepSeek and gpt-oss.
@@ -53,6 +53,16 @@ impl Sizes {
         // Powers of two, and one step between each two of them.
         let sizes = (1..28).flat_map(|bits| [2 << bits, 3 << bits]).map(sized);
         sizes.take_while(|shape| (self.cost)(shape) <= budget).last().unwrap_or_else(|| sized(2))
+    }
+
+    /// Its `shapes`, with the extents that `support` takes. Rounding short ones up can make a shape
+    /// too large, and it is then left out.
+    pub(super) fn fitted(&self, shapes: fn(&Self) -> Vec<Shape>, support: &Support) -> Vec<Shape> {
+        let fit = |shape: Shape, (name, size): (&str, usize)| {
+            shape.with(name, if name == "batch" { size } else { support.fit(size) })
+        };
+        let all = shapes(self).into_iter().map(|own| own.iter().fold(Shape::default(), fit));
+        all.filter(|shape| self.elements(shape) <= FULL).collect()
     }
 
     /// Each width at each size of a real model, and at each share of that.

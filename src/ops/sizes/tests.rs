@@ -1,5 +1,5 @@
 use super::families::sizes;
-use super::shapes::QUICK;
+use super::shapes::{FULL, QUICK};
 use super::{SHAPES, is_large, takes_shape};
 use crate::call::{Operation, Shape, Support, Variant};
 use crate::check::{Check, Profile};
@@ -73,6 +73,17 @@ fn every_borrowed_family_exists() {
             );
         }
     }
+}
+
+#[test]
+fn a_shape_that_rounding_makes_too_large_is_left_out() {
+    let (sizes, support) =
+        (sizes(Operation::ScaledMatmul), Support { size_multiple: 16, ..Support::default() });
+    let longest = |support: &Support| {
+        let shapes = sizes.fitted(|sizes| sizes.past_limits(&[21, 24], FULL), support);
+        shapes.iter().map(|shape| shape.product("k").ilog2()).max()
+    };
+    assert_eq!([longest(&Support::default()), longest(&support)], [Some(24), Some(21)]);
 }
 
 /// Sizes at which public reports found faults. Each is met exactly, or with `+` reached.
