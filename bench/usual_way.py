@@ -13,6 +13,7 @@ from functools import partial
 
 import torch
 from hypothesis import HealthCheck, Phase, given, settings, strategies
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from torch.testing import assert_close
 
@@ -61,7 +62,9 @@ def softmax(m: int, n: int, device: str) -> None:
 
 def attention(m: int, n: int, device: str) -> None:
     operands = [spread(1, 1, length, HEAD_SIZE).half() for length in (m, n, n)]
-    got = scaled_dot_product_attention(*(x.to(device) for x in operands))
+    # The default may be cuDNN, which builds a plan for each new shape.
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        got = scaled_dot_product_attention(*(x.to(device) for x in operands))
     exact = scaled_dot_product_attention(*(x.double() for x in operands))
     assert_close(got.cpu().double(), exact, rtol=2e-3, atol=2e-3)
 

@@ -25,7 +25,8 @@ struct Bisect {
 
 impl Bisect {
     fn new() -> Self {
-        let raised = python::line(&json!({"bytes": 0, "outcomes": [{"raised": "no"}]}));
+        let raised =
+            python::line(&json!({"bytes": 0, "outcomes": [{"raised": "no"}], "changed": []}));
         let files = python::line(&json!({"bytes": 0, "files": {}}));
         let declared = python::line(&python::declared(Value::Null));
         python::stand_in(&[declared, raised.repeat(2), files.repeat(2)].concat());

@@ -44,8 +44,9 @@ fn named(name: &str) -> SavedCase {
 }
 
 fn no_name_reaches_python() {
-    let outcomes = json!([{"done": {"result": null, "changed": []}}, {"done": {"result": ["i64", []], "changed": []}}]);
-    let replies = [python::declared(Value::Null), json!({"bytes": 8, "outcomes": outcomes})];
+    let outcomes = json!([{"done": []}, {"done": [["i64", []]]}]);
+    let replies =
+        [python::declared(Value::Null), json!({"bytes": 8, "outcomes": outcomes, "changed": []})];
     python::stand_in(&[replies.map(|reply| python::line(&reply)).concat(), vec![0; 8]].concat());
     // This stand-in answers only once it has been asked, so that the requests are on disk by then.
     write(
