@@ -36,12 +36,13 @@ fn a_hang_that_needs_an_earlier_call_replays() {
 #[ignore = "needs Python with ci/python-requirements.txt"]
 fn a_soak_that_is_stopped_while_shrinking_keeps_its_failure() {
     // The last call of the second round fails. The next is the first try to confirm that.
+    // The first round is made slow, since quick ones are joined.
     let fixture = Fixture::new(SOUND);
     fixture.run(NARROW).ends(0, &[]);
     let last = 2 * fixture.check(NARROW)["cases"].as_u64().unwrap();
     let fixture = Fixture::with_statement(&format!(
-        "{COUNT}; {SUPERVISOR}; n > {last} and (os.kill(supervisor, 15), time.sleep(5)); \
-         assert n != {last}"
+        "{COUNT}; {SUPERVISOR}; n == 1 and time.sleep(0.3); \
+         n > {last} and (os.kill(supervisor, 15), time.sleep(5)); assert n != {last}"
     ));
     let ran = fixture.run(&format!("{NARROW} --for 60"));
     assert!(fixture.check("argmax")["case_file"].is_string(), "{}", ran.output);
