@@ -188,6 +188,10 @@ DEVICE u64 chain(const Case& own) {
         u64 cell = own.at(index, add);
         f64 old = decoded(dst, own.at(olds, add));
         balance += mark(cell, rounded(dst, old + decoded(dst, own.at(values, add)))) - mark(cell, old);
+        // An add that saw a NaN or an infinity balances itself, so its cell must show that it got there.
+        if (exponent_of(old) < 1024 || cell >= dst.elements) return;
+        f64 last = decoded(dst, own.at(dst, cell));
+        balance += last == last && last != old;
     });
     own.for_each(dst.elements, [&](u32 cell) {
         u64 first = own.initial(dst, cell), last = own.at(dst, cell);
