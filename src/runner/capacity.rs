@@ -8,9 +8,9 @@ const GIGABYTE: u64 = 1_000_000_000;
 
 /// For a worker that holds a framework.
 const DEFAULT_SHARE: Machine = Machine { cores: 1, bytes: 2 * GIGABYTE };
-const EXHAUSTIVE_SHARE: Machine = Machine { cores: 5, bytes: 5 * GIGABYTE };
-/// The large cases of `exhaustive` leave cores idle in one worker.
-const EXHAUSTIVE_SLOTS: usize = 3;
+/// For a worker that feeds a GPU with large cases. Much of the host's work on one is serial, so a
+/// single worker would leave most cores idle.
+const LARGE_CASES_SHARE: Machine = Machine { cores: 3, bytes: 7 * GIGABYTE };
 
 /// What this process may use, or a share of it.
 #[derive(Clone, Copy)]
@@ -20,10 +20,11 @@ struct Machine {
 }
 
 impl Machine {
-    fn this() -> Self {
+    /// An equal part of this machine for each of so many `runs`.
+    fn shared_by(runs: usize) -> Self {
         Self {
-            cores: std::thread::available_parallelism().map_or(1, usize::from),
-            bytes: memory::total(),
+            cores: std::thread::available_parallelism().map_or(1, usize::from) / runs,
+            bytes: memory::total() / runs as u64,
         }
     }
 
@@ -34,12 +35,14 @@ impl Machine {
     }
 }
 
-pub(super) fn default_slots(subject: &Description, profile: Profile) -> usize {
+/// The slots of one of so many `runs` side by side.
+pub(crate) fn default_slots(subject: &Description, profile: Profile, runs: usize) -> usize {
     let batches = subject.variants.iter().all(|variant| variant.support.pace == Pace::Batched);
-    if batches && profile == Profile::Exhaustive {
-        Machine::this().slots(EXHAUSTIVE_SLOTS, EXHAUSTIVE_SHARE)
-    } else {
-        Machine::this().slots(subject.workers, DEFAULT_SHARE)
+    match (batches, profile) {
+        // One worker keeps the quick profile's memory low.
+        (true, Profile::Quick) => 1,
+        (true, _) => Machine::shared_by(runs).slots(subject.workers, LARGE_CASES_SHARE),
+        (false, _) => Machine::shared_by(runs).slots(subject.workers, DEFAULT_SHARE),
     }
 }
 

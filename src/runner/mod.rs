@@ -32,6 +32,7 @@ mod triage;
 mod trials;
 mod worker;
 
+pub(crate) use capacity::default_slots;
 pub use error::RunError;
 pub(crate) use error::catch_bug;
 pub use event::{CheckResult, Event, Example, Finding, Status};

@@ -22,7 +22,7 @@ const SLOW_JOB: Duration = Duration::from_secs(1);
 /// What a job has in common with others, and so should not run beside them.
 #[derive(Clone, Copy, PartialEq)]
 enum Affinity<'a> {
-    /// A subject that compiles for each shape would compile the same code in each worker.
+    /// A library that compiles at run time would compile the same code in each worker.
     Code(&'a str, &'a str, DType),
     /// Each of them needs most of the device's memory.
     DeviceMemory,
@@ -72,13 +72,12 @@ impl<'a> Queue<'a> {
     }
 
     fn affinity(&self, Check { variant, mode, family }: &'a Check) -> Option<Affinity<'a>> {
-        match (variant.support.kind, variant.support.shapes) {
+        match (variant.support.kind, variant.support.pace) {
             _ if self.slots == 1 => None,
             _ if is_giant(family) => Some(Affinity::Alone),
             (Kind::Huge, _) => Some(Affinity::DeviceMemory),
-            (_, shapes) => {
-                shapes.map(|_| Affinity::Code(variant.operation_name(), &variant.name, mode.dtype))
-            }
+            (_, Pace::Batched) => None,
+            _ => Some(Affinity::Code(variant.operation_name(), &variant.name, mode.dtype)),
         }
     }
 
@@ -100,8 +99,11 @@ impl<'a> Queue<'a> {
         };
         let is_held_up = |job: &Job<'a>| {
             let slow = SLOW_JOB * rivals(job).count().pow(2) as u32;
+            // Code that serves all shapes is soon compiled, so nothing is gained by waiting for it.
+            let waits = job.check.variant.support.shapes.is_some();
             rivals(job).all(|rival| {
-                rival.affinity != Some(Affinity::DeviceMemory) && rival.since.elapsed() > slow
+                rival.affinity != Some(Affinity::DeviceMemory)
+                    && (!waits || rival.since.elapsed() > slow)
             })
         };
         let running = || state.running.iter().flatten();

@@ -89,7 +89,12 @@ pub(super) fn run(
     std::thread::scope(|scope| {
         for (number, mut slot) in (1..).zip(others) {
             slot.hangs = first.hangs.clone();
-            scope.spawn(move || scheduler.work(number, &mut slot));
+            scope.spawn(move || match slot.start() {
+                Ok(_) => scheduler.work(number, &mut slot),
+                Err(RunError::Cancelled) => {}
+                // A GPU in exclusive mode admits one process, and the first slot has it.
+                Err(error) => scheduler.notify(format!("running with fewer workers: {error}")),
+            });
         }
         scheduler.work(0, first);
     });

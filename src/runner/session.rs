@@ -44,7 +44,8 @@ impl Session {
         schedule: Schedule,
         mut observe: impl FnMut(Event) -> ControlFlow<()> + Send,
     ) -> Result<(), RunError> {
-        let slots = schedule.jobs.unwrap_or_else(|| default_slots(&self.subject, schedule.profile));
+        let slots =
+            schedule.jobs.unwrap_or_else(|| default_slots(&self.subject, schedule.profile, 1));
         scheduler::run((&mut self.slot, slots), &self.subject, checks, schedule, &mut observe)
     }
 

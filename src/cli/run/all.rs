@@ -18,12 +18,12 @@ fn subfolder(gpu: &Found) -> String {
 fn run_each(
     gpus: &[Found],
     top: &Folder,
-    run_one: impl Fn(DeviceName, &Folder) -> Result<Ended, Error> + Sync,
+    run_one: impl Fn(DeviceName, &Folder, usize) -> Result<Ended, Error> + Sync,
 ) -> Vec<Result<Ended, Error>> {
     let run = |gpu: &Found| {
         let folder = top.subfolder(&subfolder(gpu))?;
         let on = gpu.name.parse().map_err(|problem| Error::new(Exit::Environment, problem))?;
-        let (report, error) = run_one(on, &folder)?;
+        let (report, error) = run_one(on, &folder, gpus.len())?;
         folder.finish(&report)?;
         Ok((report, error))
     };
@@ -56,20 +56,21 @@ pub(super) fn run(
     baseline: &Baseline,
 ) -> Result<Ended, Error> {
     let shared = Mutex::new(Progress::new(0));
-    on_each_gpu(kind, top, move |on, folder| {
+    on_each_gpu(kind, top, move |on, folder, gpus| {
         let progress = || shared.lock().unwrap_or_else(PoisonError::into_inner);
         let prepared = Target { on, ..arguments.target.clone() }.prepare(arguments.verbose)?;
         let opened = Opened::new(arguments, baseline, prepared)?;
         progress().extend(opened.checks.len(), || say(&terminal::heading(&opened.environment)));
-        Ok(opened.run(folder, |event| progress().observe(event)))
+        Ok(opened.run(folder, gpus, |event| progress().observe(event)))
     })
 }
 
-/// Gives every device of a `kind`, such as `cuda`, to `run_one`, and returns the report over all of them.
+/// Gives every device of a `kind`, such as `cuda`, to `run_one`, along with their number. Returns
+/// the report over all of them.
 pub(in crate::cli) fn on_each_gpu(
     kind: &str,
     top: &Folder,
-    run_one: impl Fn(DeviceName, &Folder) -> Result<Ended, Error> + Sync,
+    run_one: impl Fn(DeviceName, &Folder, usize) -> Result<Ended, Error> + Sync,
 ) -> Result<Ended, Error> {
     let gpus = require::found(&[kind])?;
     require::count(&gpus, 1)?;

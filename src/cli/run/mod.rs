@@ -38,7 +38,7 @@ pub(super) fn main(arguments: &Arguments) -> Result<Exit, Error> {
             let opened = Opened::new(arguments, &baseline, prepared)?;
             say(&format!("{}\n\n", terminal::heading(&opened.environment)));
             let mut progress = Progress::new(opened.checks.len());
-            opened.run(&folder, |event| progress.observe(event))
+            opened.run(&folder, 1, |event| progress.observe(event))
         }
     };
     let exit = publish(&report, &folder, arguments.verbose)?;

@@ -57,7 +57,7 @@ pub(in crate::cli) fn main(Arguments { only, run }: &Arguments) -> Result<Exit, 
     };
     let notify = |message: &String| say(&json!({"notice": message}).to_string());
     subject.notices.iter().for_each(notify);
-    let (report, error) = opened.run(&folder, |event| match event {
+    let (report, error) = opened.run(&folder, 1, |event| match event {
         Event::Finished(result) => {
             let (outcome, message) = match result.status {
                 Status::Pass => ("pass", String::new()),

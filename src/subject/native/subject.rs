@@ -74,6 +74,13 @@ pub(crate) fn pace_of(identity: &device::Identity) -> Pace {
     }
 }
 
+/// As many as the device has memory for, so that none declines a large case because of the others.
+fn workers(device: &dyn Device) -> usize {
+    const BYTES_EACH: usize = 8 << 30;
+    const MAX_WORKERS: usize = 5;
+    device.capacity().map_or(1, |it| (it.free_bytes / BYTES_EACH).clamp(1, MAX_WORKERS))
+}
+
 fn describe(device: &dyn Device, options: &SubjectOptions, sources: &Sources) -> Description {
     let (chip, mut identity) = (device.chip(), device.identity());
     let target = Target {
@@ -99,7 +106,7 @@ fn describe(device: &dyn Device, options: &SubjectOptions, sources: &Sources) ->
         notices: identity.notices,
         variants: registry::variants(&target),
         policy: POLICY.into(),
-        workers: 1,
+        workers: workers(device),
     }
 }
 
