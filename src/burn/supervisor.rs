@@ -3,17 +3,15 @@
 use super::ledger::Ledger;
 use super::protocol::{Message, Settings, WORKER_FLAG};
 use crate::call::{Failure, SubjectError};
-use crate::process::{Group, POLL, describe_exit, own_executable};
+use crate::process::worker::{SETUP_TIMEOUT, command};
+use crate::process::{Group, POLL, describe_exit};
 use crate::report::{Folder, Report};
 use crate::runner::RunError;
 use std::io::{self, BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-/// The limit on opening the device and compiling.
-const SETUP_TIMEOUT: Duration = Duration::from_secs(900);
 const STATUS_INTERVAL: Duration = Duration::from_secs(30);
 /// The worker waits rather than let more messages pile up.
 const MAX_QUEUED: usize = 256;
@@ -35,9 +33,7 @@ struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     fn spawn(settings: &Settings, cancel: &'a AtomicBool) -> io::Result<Self> {
-        let mut command = Command::new(own_executable()?);
-        command.arg(WORKER_FLAG).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut group = Group::spawn(&mut command)?;
+        let mut group = Group::spawn(&mut command(WORKER_FLAG)?)?;
         let stdin = group.child.stdin.as_mut().expect("it was piped");
         writeln!(stdin, "{}", serde_json::to_string(settings)?)?;
         let stdout = BufReader::new(group.child.stdout.take().expect("it was piped"));

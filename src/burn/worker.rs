@@ -6,15 +6,12 @@ use super::protocol::{Message, Opened, RERUNS, Round, Settings, WORKER_FLAG};
 use super::rig::Rig;
 use crate::call::{Description, Pace, SubjectError};
 use crate::device::{self, Device, DeviceError, DeviceOptions, Sensors};
-use crate::process::end_own_group;
-use crate::runner::{Selection, catch_bug, take_pipes};
+use crate::process::worker::{Outbox, connect};
+use crate::runner::{Selection, catch_bug};
 use crate::subject::native::{Fault, Sources, pace_of};
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
 use std::panic::resume_unwind;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -34,35 +31,10 @@ const SIMULATED_REPEATS: usize = 2;
 const REFUSALS: [&str; 4] = ["NOT_SUPPORTED", "ARCH_MISMATCH", "not supported", "not built for"];
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 
-/// The pipe to the supervisor.
-#[derive(Clone)]
-struct Outbox(Arc<Mutex<File>>);
-
-impl Outbox {
-    fn send(&self, message: Message) {
-        let line = serde_json::to_string(&message).expect("messages have string keys only") + "\n";
-        let mut pipe = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if pipe.write_all(line.as_bytes()).is_err() {
-            end_own_group();
-        }
-    }
-}
-
 /// If this process was started as the worker of a burn, does its work and never returns.
 pub(crate) fn serve_if_worker() {
-    if std::env::args_os().nth(1).is_none_or(|argument| argument != WORKER_FLAG) {
-        return;
-    }
-    let Ok((requests, replies)) = take_pipes() else { std::process::exit(1) };
-    let (mut requests, mut line) = (BufReader::new(requests), String::new());
-    let _ = requests.read_line(&mut line);
-    let Ok(settings) = serde_json::from_str(&line) else { std::process::exit(1) };
-    // Even a worker that hangs ends with its supervisor.
-    thread::spawn(move || {
-        let _ = io::copy(&mut requests, &mut io::sink());
-        end_own_group()
-    });
-    let outbox = Outbox(Arc::new(Mutex::new(replies)));
+    let Some((requests, outbox)) = connect(WORKER_FLAG) else { return };
+    let Ok(settings) = requests.recv() else { std::process::exit(1) };
     let served = catch_bug(|| "running a burn".into(), || serve(&settings, &outbox));
     let served = served.map_err(SubjectError::Environment).flatten();
     outbox.send(served.map_or_else(Message::Stopped, |()| Message::Done));

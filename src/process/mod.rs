@@ -2,6 +2,7 @@
 
 mod heartbeat;
 pub(crate) mod memory;
+pub(crate) mod worker;
 
 pub(crate) use heartbeat::Heartbeat;
 

@@ -5,17 +5,16 @@ use super::launch::{Launch, Listener};
 use super::protocol::{Batch, Reply, Request, WORKER_FLAG};
 use crate::call::{Description, Failure, Rule, SubjectError, Witness};
 use crate::policy::Policy;
-use crate::process::{Group, POLL, describe_exit, own_executable};
+use crate::process::worker::{SETUP_TIMEOUT, command};
+use crate::process::{Group, POLL, describe_exit};
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{ChildStderr, Command, Stdio};
+use std::process::{ChildStderr, Stdio};
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-/// The limit on work outside the subject's calls: importing, compiling, judging.
-const SETUP_TIMEOUT: Duration = Duration::from_secs(900);
 /// How long the worker's children may take to end once they are killed.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 const LAST_LINES: usize = 15;
@@ -93,11 +92,11 @@ impl WorkerHandle {
     /// Starts a worker. Nothing can be asked of it before [`Self::open`].
     pub fn spawn(launch: &Launch) -> Result<Self, RunError> {
         let spawn = || {
-            let mut command = Command::new(own_executable()?);
-            command.arg(WORKER_FLAG);
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-            launch.directory.as_ref().map(|directory| command.current_dir(directory));
-            Group::spawn(&mut command)
+            let mut command = command(WORKER_FLAG)?;
+            if let Some(directory) = &launch.directory {
+                command.current_dir(directory);
+            }
+            Group::spawn(command.stderr(Stdio::piped()))
         };
         let mut group = spawn().map_err(|error| {
             RunError::Environment(format!("cannot start a worker process: {error}"))

@@ -45,5 +45,4 @@ pub use session::Session;
 pub use shrink::shrink;
 pub(crate) use slot::Suspect;
 pub use slot::WorkerSlot;
-pub(crate) use worker::take_pipes;
 pub use worker::{Opener, serve_if_worker};

@@ -9,15 +9,12 @@ use crate::call::{Description, Placement, SavedCase, Subject, SubjectError, Vari
 use crate::check::{Check, Profile};
 use crate::ops;
 use crate::policy::Policy;
-use crate::process::Heartbeat;
+use crate::process::{Heartbeat, worker::connect};
 use crate::subject::{SubjectOptions, native};
 use crate::tensor::DType;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
-use std::os::fd::AsFd;
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 
 /// The stack of each thread that generates and judges: as much as a main thread usually has.
 const STACK_BYTES: usize = 8 << 20;
@@ -27,56 +24,22 @@ pub type Opener<'a> = &'a dyn Fn(&SubjectOptions) -> Result<Box<dyn Subject>, Su
 
 /// If this process was started as a worker, serves its supervisor and never returns.
 pub fn serve_if_worker(open: Opener<'_>) {
-    if std::env::args_os().nth(1).is_none_or(|argument| argument != WORKER_FLAG) {
-        return;
-    }
-    let Ok((requests, replies)) = take_pipes() else { std::process::exit(1) };
+    let Some((requests, outbox)) = connect(WORKER_FLAG) else { return };
     // A thread that waits runs other tasks on its own stack. If this fails, a user's program has
     // set up a pool of its own.
     let _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global();
-    let replies = Arc::new(replies);
-    let heartbeats = replies.clone();
+    let heartbeats = outbox.clone();
     Heartbeat::listen(move |beat| {
-        send(&heartbeats, Reply::Heartbeat { calls_left: beat.calls_left })
+        heartbeats.send(Reply::Heartbeat { calls_left: beat.calls_left })
     });
     // A user's Rust functions catch their own panics, so any that gets here is ours.
-    let serve = || serve(&receive(requests), &|reply| send(&replies, reply), open);
+    let serve = || serve(&requests, &|reply| outbox.send(reply), open);
     let served = catch_bug(|| "serving a request".into(), serve);
     if let Err(error) = served.map_err(SubjectError::Environment).flatten() {
-        send(&replies, Reply::Stopped(error));
+        outbox.send(Reply::Stopped(error));
         std::process::exit(1);
     }
     std::process::exit(0);
-}
-
-/// Moves the exchange off standard input and output, where a library's print would corrupt it.
-pub(crate) fn take_pipes() -> io::Result<(File, File)> {
-    let requests = io::stdin().as_fd().try_clone_to_owned()?;
-    let replies = io::stdout().as_fd().try_clone_to_owned()?;
-    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    rustix::stdio::dup2_stdout(io::stderr())?;
-    Ok((requests.into(), replies.into()))
-}
-
-/// Reads on a thread of its own, so that a worker that hangs still ends with its supervisor.
-fn receive(requests: File) -> mpsc::Receiver<Request> {
-    let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || {
-        let lines = BufReader::new(requests).lines().map_while(Result::ok);
-        for request in lines.map_while(|line| serde_json::from_str(&line).ok()) {
-            let _ = sender.send(request);
-        }
-        crate::process::end_own_group();
-    });
-    receiver
-}
-
-fn send(mut replies: &File, reply: Reply) {
-    let mut line = serde_json::to_vec(&reply).expect("replies have string keys only");
-    line.push(b'\n');
-    if replies.write_all(&line).is_err() {
-        crate::process::end_own_group();
-    }
 }
 
 fn usage(error: impl ToString) -> SubjectError {
