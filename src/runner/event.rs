@@ -61,6 +61,9 @@ impl Status {
     }
 }
 
+/// A case, and how it failed.
+pub(super) type Failing = (Case, Failure);
+
 /// A failure, with the cases that show it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Example {
@@ -85,18 +88,17 @@ pub struct Example {
 }
 
 impl Example {
-    pub(super) fn new(check: &Check, (case, failure): (Case, Failure)) -> Self {
+    pub(super) fn new(check: &Check, (case, failure): Failing) -> Self {
         let (unshrunk, unshrunk_map, attachments, rate) = Default::default();
-        Self {
-            check: check.id(),
-            number: 0,
-            failure,
-            case,
-            unshrunk,
-            unshrunk_map,
-            attachments,
-            rate,
-        }
+        let check = check.id();
+        Self { check, number: 0, failure, case, unshrunk, unshrunk_map, attachments, rate }
+    }
+
+    /// The example `smallest`, which came from shrinking the case that failed first.
+    pub(super) fn shrunk(check: &Check, (case, failure): &Failing, smallest: Failing) -> Self {
+        let unshrunk = (*case != smallest.0).then(|| case.clone());
+        let unshrunk_map = unshrunk.as_ref().and(failure.map.clone());
+        Self { unshrunk, unshrunk_map, ..Self::new(check, smallest) }
     }
 
     /// The status of a check that fails so.

@@ -32,12 +32,12 @@ impl Hangs {
         self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The limit for a call that is expected to hang. It proves nothing.
+    /// The limit for a call that is expected to hang. Running past it is no finding.
     pub fn short_limit(&self) -> Duration {
         (self.timeout / 6).max(Duration::from_secs(1)).min(self.timeout)
     }
 
-    /// Counts a timeout towards a finding. False if its operation was known to hang already.
+    /// Counts a call that ran past the whole limit. False if its operation was known to hang already.
     pub fn add_proof(&self, check: &Check) -> bool {
         let mut counts = self.counts();
         let proofs = counts.entry(check.variant.operation_name().into()).or_default();
@@ -50,6 +50,7 @@ impl Hangs {
         *self.counts().entry(scope(check)).or_default() += usize::from(failure.is_timeout());
     }
 
+    /// Whether the operation of `check` is known to hang.
     pub fn is_known(&self, check: &Check) -> bool {
         self.counts().get(check.variant.operation_name()) >= Some(&PROOFS)
     }

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// A check whose own failing cases are all larger shares the smallest case of its finding.
+/// If a check's smallest failing case is larger, its record shows the finding's case instead.
 const MAX_OWN_BYTES: usize = 64 << 10;
 
 /// The cases of a check that are still to run, and what the earlier ones gave.
@@ -41,19 +41,17 @@ impl Check {
 
 impl<'a> Job<'a> {
     pub fn new(check: &'a Check, cases: Range<usize>) -> Self {
-        let (round, tally, elapsed, failures, shrunk, deaths, is_abandoned, is_cut_short) =
-            Default::default();
         Self {
             check,
-            round,
+            round: 0,
             cases,
-            tally,
-            elapsed,
-            failures,
-            shrunk,
-            deaths,
-            is_abandoned,
-            is_cut_short,
+            tally: Tally::default(),
+            elapsed: Duration::ZERO,
+            failures: Failures::default(),
+            shrunk: None,
+            deaths: 0,
+            is_abandoned: false,
+            is_cut_short: false,
         }
     }
 

@@ -3,11 +3,12 @@
 //! GPU code crashes, hangs and poisons its context, so only a worker opens a device. The worker
 //! is the current executable: every entry point calls [`serve_if_worker`] first.
 //!
-//! In the supervisor, a job goes from the `queue` to a worker `slot`, and a failure goes on to
-//! `triage`; the `scheduler` drives that loop. In the `worker`, the `pipeline` generates, runs and
-//! judges the cases. The two sides share only the `protocol`.
+//! In the supervisor, the `scheduler` takes a job from the `queue`, `dispatch` gives it to the
+//! worker of a `slot`, and a failure goes on to `triage` and its `trials`. In the `worker`, the
+//! `pipeline` generates, runs and judges the cases. The two sides talk through the `protocol`.
 
 mod capacity;
+mod dispatch;
 mod error;
 mod event;
 mod execute;
@@ -15,6 +16,7 @@ mod failures;
 mod handle;
 mod hangs;
 mod heap;
+mod history;
 mod job;
 mod judging;
 mod launch;
@@ -33,6 +35,7 @@ mod trials;
 mod worker;
 
 pub(crate) use capacity::default_slots;
+pub(crate) use dispatch::Suspect;
 pub use error::RunError;
 pub(crate) use error::catch_bug;
 pub use event::{CheckResult, Event, Example, Finding, Status};
@@ -43,6 +46,5 @@ pub use scheduler::Schedule;
 pub use select::{Partition, Selection};
 pub use session::Session;
 pub use shrink::shrink;
-pub(crate) use slot::Suspect;
 pub use slot::WorkerSlot;
 pub use worker::{Opener, serve_if_worker};

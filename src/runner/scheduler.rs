@@ -62,7 +62,8 @@ struct Scheduler<'a> {
 
 /// Runs `checks` on at most `slots` workers, of which `first` is one.
 pub(super) fn run(
-    (first, slots): (&mut WorkerSlot, usize),
+    first: &mut WorkerSlot,
+    slots: usize,
     subject: &Description,
     checks: &[Check],
     schedule: Schedule,
@@ -178,7 +179,7 @@ impl<'a> Scheduler<'a> {
 
     fn end_round(&self, job: Job<'a>) {
         let mut cases = self.schedule.round(job.check, job.cases.end);
-        // A worker starts and ends each job with nothing overlapped, so quick rounds are joined.
+        // The pipeline is empty at the start and the end of a request, so short rounds are joined.
         if !self.queue.has_waiting() {
             let round = job.elapsed.as_secs_f64() * cases.len() as f64 / cases.start as f64;
             for _ in 1..((SHORTEST_JOB.as_secs_f64() / round) as usize).min(MAX_JOINED_ROUNDS) {

@@ -46,7 +46,7 @@ impl Session {
     ) -> Result<(), RunError> {
         let slots =
             schedule.jobs.unwrap_or_else(|| default_slots(&self.subject, schedule.profile, 1));
-        scheduler::run((&mut self.slot, slots), &self.subject, checks, schedule, &mut observe)
+        scheduler::run(&mut self.slot, slots, &self.subject, checks, schedule, &mut observe)
     }
 
     /// The ways to put a saved case to this subject, each with the name of the variant under test:

@@ -1,14 +1,16 @@
 //! Gives each case that stops a job a cause: one that the run knows, or else a new finding.
 
-use super::error::RunError;
-use super::event::{Example, Finding};
+use super::dispatch::Suspect;
+use super::event::{Example, Failing, Finding};
 use super::failures::{FailingCase, avoiding};
+use super::history::History;
 use super::job::Job;
-use super::slot::{History, Suspect, WorkerSlot};
+use super::slot::WorkerSlot;
 use super::trials::Trials;
-use crate::call::{Case, Description, Failure};
+use crate::call::{Description, Failure};
 use crate::ops::screened::Lots;
-use crate::trigger::{Cause, Explanation, Feature, Symptom, Trigger};
+use crate::policy::Behaviour;
+use crate::trigger::{Cause, Explanation, Feature, Symptom};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -74,7 +76,8 @@ impl<'a> Triage<'a> {
         }
         let case = job.check.case(slot.launch.subject.seed, index);
         let case = avoiding(case, &job.failures.avoided, &self.causes(), self.subject);
-        // The case itself failed in some other way, and explaining that will meet the death again.
+        // Only its control killed the worker, so get the case's own failure. Explaining that runs
+        // the control again.
         if is_control && let Ok(verdict) = slot.replay(&case) {
             match verdict.failure() {
                 Some(own) => failure = own.clone(),
@@ -111,19 +114,20 @@ impl<'a> Triage<'a> {
         &self,
         slot: &mut WorkerSlot,
         job: &mut Job<'_>,
-        failing: &(Case, Failure),
+        failing: &Failing,
         history: &History,
     ) -> (usize, String, bool) {
         let (check, causes) = (job.check, &self.causes());
         let operation = check.variant.operation_name();
         let earlier = causes.iter().filter(|it| it.operation == operation).count();
+        // An operation with many faults gets less time for each.
         let budget = Duration::from_secs(if earlier < 4 { 10 } else { 3 });
         let mut trials =
             Trials { slot, subject: self.subject, check, causes, budget, is_impatient: false };
-        let (rest, examined) = match trials.explain(failing.clone()) {
+        let (rest, examined) = match trials.explain(causes, failing.clone()) {
             Ok(Explanation::Known(id, rule)) => return (id, rule, false),
             Ok(Explanation::New(rest)) if earlier >= MAX_FINDINGS => {
-                let as_it_was = trials.example(&rest, (*rest).clone());
+                let as_it_was = Example::new(check, (*rest).clone());
                 (*rest, Ok((as_it_was, Feature::Unknown.into())))
             }
             Ok(Explanation::New(rest)) => ((*rest).clone(), trials.examine(&rest, history)),
@@ -134,14 +138,17 @@ impl<'a> Triage<'a> {
         if newer.len() > causes.len()
             && !examined.as_ref().is_ok_and(|(_, trigger)| !trigger.is_vague())
             && !rest.1.is_fatal()
-            && let Ok(Explanation::Known(id, rule)) =
-                (Trials { causes: newer, ..trials }).explain(rest.clone())
+            && let Ok(Explanation::Known(id, rule)) = trials.explain(newer, rest.clone())
         {
             return (id, rule, false);
         }
         job.is_abandoned |= examined.is_err();
-        let (mut example, trigger) =
-            examined.unwrap_or_else(|error| unconfirmed(job, rest.clone(), &error));
+        // A failure is never lost, so one that cannot be examined is shown as it first happened.
+        let (mut example, trigger) = examined.unwrap_or_else(|why| {
+            let mut example = Example::new(check, rest.clone());
+            example.failure.message += &format!("\nIt could not be confirmed or shrunk: {why}");
+            (example, Feature::Unknown.into())
+        });
         let is_checks_own =
             job.failures.smallest.is_none() && example.failure.rule == failing.1.rule;
         example.number =
@@ -153,16 +160,9 @@ impl<'a> Triage<'a> {
         let covering = self.causes().iter().position(|known| known.covers(&cause));
         let mut departures = Vec::new();
         if covering.is_none() && !job.is_abandoned {
-            let Example { case, failure, .. } = &example;
-            if Symptom::of(failure).is_wrong_value() {
-                departures = slot.departures(case).unwrap_or_default();
-            }
-            // Shrinking may end on a value, such as a subnormal, that a departure excuses by chance.
-            if let Some(unshrunk) = example.unshrunk.as_ref().filter(|_| !departures.is_empty()) {
-                let of_both = slot.departures(unshrunk).unwrap_or_default();
-                departures.retain(|it| of_both.contains(it));
-            }
-            example.attachments = slot.attachments(case, failure).unwrap_or_default();
+            departures = excuses(slot, &example);
+            example.attachments =
+                slot.attachments(&example.case, &example.failure).unwrap_or_default();
         }
         let (example, mut known) = (Arc::new(example), self.known());
         job.shrunk = job.shrunk.take().or(is_checks_own.then(|| example.clone()));
@@ -189,8 +189,16 @@ impl Known {
     }
 }
 
-/// A failure is never lost, so one that cannot be examined is shown as it first happened.
-fn unconfirmed(job: &Job<'_>, mut failing: (Case, Failure), why: &RunError) -> (Example, Trigger) {
-    failing.1.message += &format!("\nIt could not be confirmed or shrunk: {why}");
-    (Example::new(job.check, failing), Feature::Unknown.into())
+/// The departures of which any one would make `example` pass.
+fn excuses(slot: &mut WorkerSlot, example: &Example) -> Vec<Behaviour> {
+    if !Symptom::of(&example.failure).is_wrong_value() {
+        return Vec::new();
+    }
+    let mut departures = slot.departures(&example.case);
+    // Shrinking may end on a value, such as a subnormal, that a departure excuses by chance.
+    if let Some(unshrunk) = example.unshrunk.as_ref().filter(|_| !departures.is_empty()) {
+        let of_unshrunk = slot.departures(unshrunk);
+        departures.retain(|it| of_unshrunk.contains(it));
+    }
+    departures
 }

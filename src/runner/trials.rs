@@ -1,9 +1,10 @@
 //! From a failure in a batch to a small case that fails again in a fresh process, and its trigger.
 
 use super::error::RunError;
-use super::event::Example;
+use super::event::{Example, Failing};
+use super::history::History;
 use super::shrink::shrink;
-use super::slot::{History, WorkerSlot};
+use super::slot::WorkerSlot;
 use crate::call::{Case, Description, Failure, Repeatability};
 use crate::check::Check;
 use crate::trigger::{Cause, Explanation, Feature, Search, Symptom, Trigger, explain};
@@ -13,36 +14,8 @@ use std::time::{Duration, Instant};
 const CONFIRMATIONS: usize = 3;
 /// Repeats that measure the rate of a flaky failure.
 const REPEATS: usize = 30;
-/// How many earlier cases are put in front of one that passes alone, try by try.
-const LEAD_INS: [usize; 3] = [1, 32, 4096];
-const MAX_LEAD_IN_BYTES: usize = 256 << 20;
-/// A smaller case that hangs is of no use, so it is not waited for as long as a check's.
+/// A smaller case that hangs is dropped, so it need not get the whole of a long `--timeout`.
 const SHRINK_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// `case` behind at most `max` of the cases that ran last.
-fn with_lead_in(case: &Case, history: &History, seed: u64, max: usize) -> Case {
-    let earlier = history
-        .iter()
-        .rev()
-        .flat_map(|(check, cases)| cases.clone().rev().map(|at| check.case(seed, at)));
-    let mut bytes = 0;
-    let fits = |case: &Case| {
-        bytes += case.bytes();
-        bytes <= MAX_LEAD_IN_BYTES
-    };
-    let earlier: Vec<Case> = earlier.take(max).take_while(fits).collect();
-    let mut steps: Vec<_> = earlier.into_iter().rev().flat_map(Case::into_closed_steps).collect();
-    let lead_in = steps.len();
-    steps.extend(case.steps.iter().cloned());
-    Case { steps, lead_in }
-}
-
-/// `case` behind ever more of the cases that ran last.
-fn with_lead_ins(case: &Case, history: &History, seed: u64) -> impl Iterator<Item = Case> {
-    let mut longest = 0;
-    let cases = LEAD_INS.into_iter().map(move |max| with_lead_in(case, history, seed, max));
-    cases.filter(move |case| std::mem::replace(&mut longest, case.lead_in) < case.lead_in)
-}
 
 /// Which worker tries a case.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,14 +38,14 @@ pub(super) struct Trials<'a> {
     pub causes: &'a [Cause],
     /// The time for shrinking. With the search for the trigger, it may take three times as long.
     pub budget: Duration,
-    /// Set for cases other than the one that failed. One that hangs is then just of no use.
+    /// Set while shrinking and searching, when a try that hangs is dropped and is no error.
     pub is_impatient: bool,
 }
 
 impl Trials<'_> {
-    /// Whether a known cause explains a failing case.
-    pub fn explain(&mut self, failing: (Case, Failure)) -> Result<Explanation, RunError> {
-        let (known, subject) = ((self.check.variant.operation_name(), self.causes), self.subject);
+    /// Whether one of `causes` explains a failing case.
+    pub fn explain(&mut self, causes: &[Cause], failing: Failing) -> Result<Explanation, RunError> {
+        let (known, subject) = ((self.check.variant.operation_name(), causes), self.subject);
         // Under the short limit a timeout proves nothing, so such a control rules no cause out.
         let mut control = |case: &Case| {
             let (hangs, limit) = (self.slot.hangs.is_known(self.check), self.limit());
@@ -83,18 +56,14 @@ impl Trials<'_> {
     }
 
     /// Tries the case alone, then behind the cases that ran before it, and only then calls it flaky.
-    pub fn examine(
-        &mut self,
-        first: &(Case, Failure),
-        history: &History,
-    ) -> Result<Examined, RunError> {
+    pub fn examine(&mut self, first: &Failing, history: &History) -> Result<Examined, RunError> {
         let (case, failure) = first;
         if !failure.is_timeout()
             && let Some(found) = self.in_warm_worker(first)?
         {
             return Ok(found);
         }
-        let longer = with_lead_ins(case, history, self.slot.launch.subject.seed);
+        let longer = history.lead_ins(case, self.slot.launch.subject.seed);
         for case in std::iter::once(case.clone()).chain(longer) {
             if let Some(example) = self.in_fresh_workers(&(case, failure.clone()))? {
                 let needs_lead_in = example.case.lead_in > 0;
@@ -108,13 +77,7 @@ impl Trials<'_> {
         Ok((example, trigger.into()))
     }
 
-    pub fn example(&self, (case, failure): &(Case, Failure), shrunk: (Case, Failure)) -> Example {
-        let unshrunk = (*case != shrunk.0).then(|| case.clone());
-        let unshrunk_map = unshrunk.as_ref().and(failure.map.clone());
-        Example { unshrunk, unshrunk_map, ..Example::new(self.check, shrunk) }
-    }
-
-    /// The time limit of a case other than the one that failed.
+    /// The time limit of a control, a smaller case, or a case without some feature.
     fn limit(&self) -> Duration {
         let max = if self.is_impatient { SHRINK_TIMEOUT } else { Duration::MAX };
         self.slot.hangs.limit(self.check).min(max)
@@ -141,13 +104,14 @@ impl Trials<'_> {
         }
     }
 
-    /// The failure, if `case` fails `like` another so many `times` in a row. A fault that reads
-    /// stray memory may break a kindred rule each time.
+    /// The last failure, if `case` fails `times` in a row with the symptom of `like`. The rule may
+    /// differ, as it does from run to run when a kernel reads stray memory.
     fn fails(
         &mut self,
         worker: Worker,
         case: &Case,
-        (like, times): (&Failure, usize),
+        like: &Failure,
+        times: usize,
     ) -> Result<Option<Failure>, RunError> {
         let mut last = None;
         for _ in 0..times {
@@ -168,28 +132,31 @@ impl Trials<'_> {
         failure: Option<Failure>,
     ) -> Result<Option<Failure>, RunError> {
         let Some(failure) = failure else { return Ok(None) };
-        // Plain values pass many a smaller case of any fault, so that would stop shrinking too early.
+        // Small cases of any fault often pass on plain values. A cause that needs particular values
+        // would claim them, and so stop the shrinking too early.
         let causes = self.causes.iter().filter(|it| !it.trigger.has(Feature::ParticularValues));
-        let mut trials =
-            Trials { slot: self.slot, causes: &Vec::from_iter(causes.cloned()), ..*self };
-        Ok(match trials.explain((case.clone(), failure.clone()))? {
-            Explanation::New(rest) if Symptom::of(&rest.1).resembles(&Symptom::of(&failure)) => {
-                Some(failure)
-            }
-            _ => None,
-        })
+        Ok(
+            match self.explain(&Vec::from_iter(causes.cloned()), (case.clone(), failure.clone()))? {
+                Explanation::New(rest)
+                    if Symptom::of(&rest.1).resembles(&Symptom::of(&failure)) =>
+                {
+                    Some(failure)
+                }
+                _ => None,
+            },
+        )
     }
 
-    /// The same trials, for cases other than the one that failed first.
+    /// The same trials, for shrinking and searching.
     fn impatient(&mut self) -> Trials<'_> {
         Trials { slot: self.slot, is_impatient: true, ..*self }
     }
 
     fn shrink(
         &mut self,
-        start: &(Case, Failure),
+        start: &Failing,
         fails: impl Fn(&mut Trials<'_>, &Case) -> Result<Option<Failure>, RunError>,
-    ) -> Result<(Case, Failure), RunError> {
+    ) -> Result<Failing, RunError> {
         let mut trials = self.impatient();
         shrink(start.clone(), trials.subject, trials.budget, |case| {
             Ok(fails(&mut trials, case)?.filter(|failure| failure.rule == start.1.rule))
@@ -197,18 +164,18 @@ impl Trials<'_> {
     }
 
     /// Shrinks in the warm worker, which is quick, and trusts that only if a fresh one agrees.
-    fn in_warm_worker(&mut self, first: &(Case, Failure)) -> Result<Option<Examined>, RunError> {
+    fn in_warm_worker(&mut self, first: &Failing) -> Result<Option<Examined>, RunError> {
         // Each crash costs a new worker, so one is proof enough. Other tries are made twice, so
         // that a race is not shrunk until it hardly ever shows.
         let (rule, crashes) = (&first.1.rule, first.1.rule == Failure::CRASH);
         let (confirmations, times) = if crashes { (1, 1) } else { (CONFIRMATIONS, 2) };
-        if self.fails(Worker::Warm, &first.0, (&first.1, confirmations))?.is_none() {
+        if self.fails(Worker::Warm, &first.0, &first.1, confirmations)?.is_none() {
             return Ok(None);
         }
         let deadline = Instant::now() + 3 * self.budget;
-        let simplify = |trials: &mut Self, start: &(Case, Failure)| {
+        let simplify = |trials: &mut Self, start: &Failing| {
             let shrunk = trials.shrink(start, |trials, case| {
-                let failure = trials.fails(Worker::Warm, case, (&start.1, times))?;
+                let failure = trials.fails(Worker::Warm, case, &start.1, times)?;
                 trials.if_new(case, failure)
             })?;
             trials.search(shrunk, deadline)
@@ -222,18 +189,17 @@ impl Trials<'_> {
         let cause = Cause::new(self.check.variant.operation_name(), trigger, &failure);
         // A cause that is known has been confirmed already.
         let confirmed = self.causes.iter().any(|known| known.covers(&cause))
-            || self.fails(Worker::Fresh, &case, (&failure, 1))?.is_some()
-                && (crashes
-                    || self.fails(Worker::Warm, &case, (&failure, confirmations))?.is_some());
-        Ok(confirmed.then(|| (self.example(first, (case, failure)), cause.trigger)))
+            || self.fails(Worker::Fresh, &case, &failure, 1)?.is_some()
+                && (crashes || self.fails(Worker::Warm, &case, &failure, confirmations)?.is_some());
+        Ok(confirmed.then(|| (Example::shrunk(self.check, first, (case, failure)), cause.trigger)))
     }
 
     /// The trigger of a shrunk case, and the case without the features that it does not need.
     fn search(
         &mut self,
-        shrunk: (Case, Failure),
+        shrunk: Failing,
         deadline: Instant,
-    ) -> Result<((Case, Failure), Trigger), RunError> {
+    ) -> Result<(Failing, Trigger), RunError> {
         let Self { subject, check, causes, .. } = *self;
         let (operation, symptom, mut trials) =
             (check.variant.operation_name(), Symptom::of(&shrunk.1), self.impatient());
@@ -252,22 +218,23 @@ impl Trials<'_> {
     }
 
     /// For a failure that depends on the subject's state: every try gets a worker of its own.
-    fn in_fresh_workers(&mut self, first: &(Case, Failure)) -> Result<Option<Example>, RunError> {
+    fn in_fresh_workers(&mut self, first: &Failing) -> Result<Option<Example>, RunError> {
         let (case, like) = first;
         // Each try that hangs costs a whole time limit, so a hang is tried once and not shrunk.
         if like.is_timeout() {
             self.slot.stop();
             let hang = self.within(self.slot.launch.timeout, case)?.filter(Failure::is_timeout);
-            hang.as_ref().inspect(|_| _ = self.slot.hangs.add_proof(self.check));
-            return Ok(hang.map(|failure| self.example(first, (case.clone(), failure))));
+            let Some(hang) = hang else { return Ok(None) };
+            self.slot.hangs.add_proof(self.check);
+            return Ok(Some(Example::new(self.check, (case.clone(), hang))));
         }
-        if self.fails(Worker::Fresh, case, (like, CONFIRMATIONS))?.is_none() {
+        if self.fails(Worker::Fresh, case, like, CONFIRMATIONS)?.is_none() {
             return Ok(None);
         }
         let (shrunk, _) =
-            self.shrink(first, |trials, case| trials.fails(Worker::Fresh, case, (like, 1)))?;
-        let confirmed = self.fails(Worker::Fresh, &shrunk, (like, CONFIRMATIONS - 1))?;
-        Ok(confirmed.map(|failure| self.example(first, (shrunk, failure))))
+            self.shrink(first, |trials, case| trials.fails(Worker::Fresh, case, like, 1))?;
+        let confirmed = self.fails(Worker::Fresh, &shrunk, like, CONFIRMATIONS - 1)?;
+        Ok(confirmed.map(|failure| Example::shrunk(self.check, first, (shrunk, failure))))
     }
 
     /// How many of up to [`REPEATS`] repeats fail, by any rule, and how many were made.
@@ -280,8 +247,8 @@ impl Trials<'_> {
         Ok([failed, repeats])
     }
 
-    fn flaky(&mut self, first: &(Case, Failure)) -> Result<Example, RunError> {
-        let ((case, like), as_it_was) = (first, self.example(first, first.clone()));
+    fn flaky(&mut self, first: &Failing) -> Result<Example, RunError> {
+        let ((case, like), as_it_was) = (first, Example::new(self.check, first.clone()));
         if like.is_timeout() {
             return Ok(Example { rate: Some([0, 1]), ..as_it_was });
         }
@@ -295,12 +262,15 @@ impl Trials<'_> {
             let tries = (2 * repeats).div_ceil(failed).min(REPEATS);
             let shrunk = self.shrink(first, |trials, case| {
                 (0..tries)
-                    .find_map(|_| trials.fails(Worker::Warm, case, (like, 1)).transpose())
+                    .find_map(|_| trials.fails(Worker::Warm, case, like, 1).transpose())
                     .transpose()
             })?;
             let rate = self.rate(&shrunk.0)?;
             if rate[0] > 0 {
-                return Ok(Example { rate: Some(rate), ..self.example(first, shrunk) });
+                return Ok(Example {
+                    rate: Some(rate),
+                    ..Example::shrunk(self.check, first, shrunk)
+                });
             }
         }
         Ok(Example { rate: Some([failed, repeats]), ..as_it_was })
