@@ -9,11 +9,9 @@ use crate::bisect::{
 };
 use crate::call::SavedCase;
 use crate::report::terminal::{case_failure, printable};
-use crate::runner::{Schedule, Selection};
+use crate::runner::Selection;
 use clap::Parser;
-
 use std::collections::BTreeSet;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -114,22 +112,18 @@ impl Arguments {
         run.target.policy = run.target.policy.map(|file| directory.join(file));
         // For each version, since its build may install a driver.
         require::gpus(&run.require, &run.target.on).map_err(unusable)?;
-        let (prepared, required) = (run.target.prepare(false), run.require);
+        let (prepared, schedule, required) =
+            (run.target.prepare(false), run.schedule(), run.require);
         let mut launch = prepared.map_err(|error| bisect::Error::Usage(error.message))?.launch;
         launch.subject.shapes = run.shapes;
         Ok(Setup {
             launch,
             selection: Selection(run.filters),
             partition: run.partition,
+            schedule,
             admits: Box::new(move |subject| {
                 require::libraries(&required, subject).map_err(unusable)
             }),
-            schedule: Schedule {
-                max_cases: run.cases.map(NonZeroUsize::get),
-                profile: run.profile,
-                jobs: run.jobs.map(NonZeroUsize::get),
-                duration: run.duration,
-            },
         })
     }
 

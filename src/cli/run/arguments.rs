@@ -4,7 +4,7 @@ use super::require::Requirement;
 use crate::call::Shape;
 use crate::check::Profile;
 use crate::cli::target::{Target, parse_duration};
-use crate::runner::Partition;
+use crate::runner::{Partition, Schedule};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -55,4 +55,11 @@ pub(in crate::cli) struct Arguments {
     pub git_exit_codes: bool,
     #[command(flatten)]
     pub target: Target,
+}
+
+impl Arguments {
+    pub fn schedule(&self) -> Schedule {
+        let [jobs, max_cases] = [self.jobs, self.cases].map(|it| it.map(NonZeroUsize::get));
+        Schedule { profile: self.profile, jobs, max_cases, duration: self.duration }
+    }
 }

@@ -7,7 +7,7 @@ use crate::cli::exit::Error;
 use crate::cli::output::note;
 use crate::cli::target::Prepared;
 use crate::report::{Baseline, Environment, Folder, Report, Selected};
-use crate::runner::{Event, Schedule, Session, default_slots};
+use crate::runner::{Event, Session, default_slots};
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
@@ -77,24 +77,15 @@ impl<'a> Opened<'a> {
         self.arguments.target.replay_flags(&self.prepared.launch, &self.environment.device)
     }
 
-    /// Runs the checks, and saves the cases that fail in `folder`. So many `runs` share the host.
+    /// Runs the checks, and saves the cases that fail in `folder`. `runs` is how many share the host.
     pub fn run(
         mut self,
         folder: &Folder,
         runs: usize,
         mut observe: impl FnMut(&Event) + Send,
     ) -> Ended {
-        let Arguments { profile, jobs, fail_fast, duration, .. } = *self.arguments;
-        let schedule =
-            Schedule {
-                profile,
-                jobs: Some(jobs.map_or_else(
-                    || default_slots(self.subject(), profile, runs),
-                    NonZeroUsize::get,
-                )),
-                max_cases: self.arguments.cases.map(NonZeroUsize::get),
-                duration,
-            };
+        let (mut schedule, fail_fast) = (self.arguments.schedule(), self.arguments.fail_fast);
+        schedule.jobs.get_or_insert_with(|| default_slots(self.subject(), schedule.profile, runs));
         let flags = self.replay_flags();
         let (mut records, mut findings, mut unwritten) = (HashMap::new(), Vec::new(), None);
         let outcome = self.session.run(&self.checks, schedule, |event| {
