@@ -10,7 +10,11 @@ pub(super) struct Arguments {
     shell: Shell,
 }
 
-pub(super) fn main(arguments: &Arguments, mut command: clap::Command) -> Result<Exit, Error> {
+pub(super) fn main(arguments: &Arguments, whole: &clap::Command) -> Result<Exit, Error> {
+    // The generator would offer hidden commands too.
+    let visible = whole.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command =
+        clap::Command::new("ulpwise").version(env!("CARGO_PKG_VERSION")).subcommands(visible);
     // Into memory first: the generator panics on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut command, "ulpwise", &mut script);

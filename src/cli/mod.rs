@@ -169,7 +169,7 @@ fn execute(command: Command) -> Exit {
         #[cfg(feature = "cuda")]
         Command::Ptx(arguments) => ptx::main(&arguments),
         Command::Study(arguments) => study::main(&arguments),
-        Command::Completions(arguments) => completions::main(&arguments, Cli::command()),
+        Command::Completions(arguments) => completions::main(&arguments, &Cli::command()),
         Command::ForPytest(arguments) => run::pytest::main(&arguments),
         Command::JudgeArrays => judge_arrays::main(),
     };

@@ -17,6 +17,8 @@ fn bash_completes_commands_and_flags() {
         String::from_utf8(Command::new("bash").arg(file).output().unwrap().stdout).unwrap()
     };
     assert_eq!(complete("ulpwise bis"), "bisect\n");
+    assert_eq!(complete("ulpwise f"), "fleet\n", "for-pytest is hidden");
+    assert_eq!(complete("ulpwise --v"), "--version\n");
     assert_eq!(complete("ulpwise run --profile f"), "full\n");
 }
 
