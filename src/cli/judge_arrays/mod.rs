@@ -10,12 +10,13 @@ use super::output::say;
 use crate::call::rng::RngCall;
 use crate::call::{Call, Case, Description, Outcome, Output};
 use crate::check::Verdict;
-use crate::policy::Policy;
+use crate::policy::{Policy, PolicyError};
 use crate::report::terminal::case_failure;
 use crate::subject::python::built_in_policy;
 use call::{Given, Named, Shaped};
 use serde::Deserialize;
 use serde_json::json;
+use std::collections::HashMap;
 use std::io::{self, BufRead};
 
 #[derive(Deserialize)]
@@ -32,22 +33,28 @@ struct Request {
     architecture: String,
 }
 
-/// The departures that a run would allow for `subject`.
-fn policy(named: Option<&str>, subject: &Description) -> Result<Policy, String> {
+/// The built-in policies that have been parsed, by subject.
+type Policies = HashMap<String, Policy>;
+
+/// The policy that `named` stands for. A file is read each time, since its owner may be editing it.
+fn policy(named: Option<&str>, parsed: &mut Policies) -> Result<Policy, PolicyError> {
     let name = named.unwrap_or_default();
-    let policy = match named.map_or(Some(""), built_in_policy) {
-        Some(text) => Policy::parse(name, text).map(Policy::with_hardware),
-        None => Policy::load(name.as_ref()),
+    let Some(text) = named.map_or(Some(""), built_in_policy) else {
+        return Policy::load(name.as_ref());
     };
-    Ok(policy.map_err(|error| error.to_string())?.narrowed_to(subject))
+    if !parsed.contains_key(name) {
+        parsed.insert(name.into(), Policy::parse(name, text)?.with_hardware());
+    }
+    Ok(parsed[name].clone())
 }
 
-fn judge(request: Request) -> Result<(&'static str, String), String> {
+fn judge(request: Request, parsed: &mut Policies) -> Result<(&'static str, String), String> {
     let Request { operation, arguments, results, tf32, device, architecture, .. } = request;
     let call = call::call(operation, arguments)?;
     let subject = request.policy.clone().unwrap_or_default();
     let subject = Description { subject, device, architecture, ..Description::default() };
-    let policy = policy(request.policy.as_deref(), &subject)?;
+    let policy = policy(request.policy.as_deref(), parsed).map_err(|error| error.to_string())?;
+    let policy = policy.narrowed_to(&subject);
     let outcome = call::outcome(&call, results)?;
     // Only draws that follow a seeding are judged, and which seed it was does not matter.
     let setting = match call {
@@ -79,9 +86,10 @@ fn receive(input: &mut impl BufRead) -> io::Result<Option<Request>> {
 
 pub(super) fn main() -> Result<Exit, Error> {
     console::set_colors_enabled(false);
-    let mut input = io::stdin().lock();
+    let (mut input, mut parsed) = (io::stdin().lock(), Policies::new());
     while let Some(request) = receive(&mut input).map_err(bad_input)? {
-        let (verdict, message) = judge(request).unwrap_or_else(|problem| ("refused", problem));
+        let (verdict, message) =
+            judge(request, &mut parsed).unwrap_or_else(|problem| ("refused", problem));
         say(&json!({"verdict": verdict, "message": message}).to_string());
     }
     Ok(Exit::Passed)
