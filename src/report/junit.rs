@@ -55,13 +55,13 @@ fn test_case(report: &Report, check: &CheckRecord) -> TestCase {
     let mut case = TestCase::new(xml_safe(&check.id), status(report, check));
     case.set_classname(xml_safe(&format!("{operation}.{family}")));
     case.set_time(Duration::try_from_secs_f64(check.seconds).unwrap_or_default());
-    let mended =
+    let fixed =
         check.now_passes.as_ref().map(|it| format!("now passes, but is in the baseline: {it}"));
     let declined = check
         .declined_share()
         .map(|share| format!("{share}, {} judged", plural(check.cases, "case")));
     if let Some(remarks) =
-        mended.into_iter().chain(declined).reduce(|one, other| one + "\n" + &other)
+        fixed.into_iter().chain(declined).reduce(|one, other| one + "\n" + &other)
     {
         case.set_system_out(xml_safe(&remarks));
     }

@@ -136,7 +136,7 @@ pub(super) fn remedies(finding: &FindingRecord) -> impl Iterator<Item = (&'stati
         BURN => {
             "Burn another GPU on the same software. If that passes, take this one out of service."
         }
-        _ => "Mend the subject.",
+        _ => "Fix the subject.",
     };
     std::iter::once((first, "")).chain(others)
 }
