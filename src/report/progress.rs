@@ -1,5 +1,6 @@
 //! Progress on standard error: a bar at a terminal, and in a log a line now and then.
 
+use super::text::printable;
 use crate::runner::Event;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::Write;
@@ -37,7 +38,7 @@ impl Progress {
             Event::Started { check: id } => self.bar.set_message(id.clone()),
             Event::Shrinking { check: id } => self.bar.set_message(format!("shrinking {id}")),
             Event::Notice { message } => self.bar.suspend(|| {
-                let _ = writeln!(std::io::stderr(), "note: {message}");
+                let _ = writeln!(std::io::stderr(), "note: {}", printable(message));
             }),
             Event::Found(_) => {}
             Event::Finished(result) => {
