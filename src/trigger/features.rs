@@ -116,13 +116,14 @@ impl<'a> Calls<'a> {
         })
     }
 
-    /// `case` with the signs of its values turned.
-    pub fn negated(&self, case: &Case) -> Option<Case> {
-        let negated = |x: &Tensor| {
-            x.with_bits(&Vec::from_iter(x.values().iter().map(|it| x.element().encode(-it))))
+    /// `case` with `change` applied to each of its values.
+    pub fn with_values(&self, case: &Case, change: fn(Element, f64) -> f64) -> Option<Case> {
+        let changed = |x: &Tensor| {
+            let encode = |value| x.element().encode(change(x.element(), value));
+            x.with_bits(&Vec::from_iter(x.values().into_iter().map(encode)))
         };
         self.changed(case, |call, _| {
-            Some(with_operands(call, |it, x| is_data(it, x).then(|| negated(x))))
+            Some(with_operands(call, |it, x| is_data(it, x).then(|| changed(x))))
         })
     }
 

@@ -66,6 +66,8 @@ impl<'a, E, F: FnMut(&Case) -> Result<Option<Failure>, E>> Search<'a, F> {
         }
         search.narrow_layouts()?;
         search.test_sizes()?;
+        let data = parameters.iter().filter(|(_, holds)| holds.is_data());
+        search.question_infinities(data.map(|(name, _)| Condition::new(EqualValues, [name])))?;
         search.question_sign()?;
         if search.needed.is_empty() {
             search.test_plain_values()?;
@@ -226,13 +228,32 @@ impl<'a, E, F: FnMut(&Case) -> Result<Option<Failure>, E>> Search<'a, F> {
         Ok(true)
     }
 
+    /// Breaking `ties` and dropping signs both change infinities, so a run of `-inf` seems to need
+    /// all three features. The largest finite values have the same ties and signs: if the case
+    /// passes on those, only the infinities are to blame.
+    fn question_infinities(&mut self, ties: impl Iterator<Item = Condition>) -> Result<(), E> {
+        let implied = Vec::from_iter(ties.chain([Feature::Negative.into()]));
+        let finite = |element: Element, value: f64| {
+            let largest = element.decode(element.max_bits());
+            if value.is_infinite() { largest.copysign(value) } else { value }
+        };
+        if self.needed.contains(&Feature::Infinity.into())
+            && implied.iter().any(|it| self.needed.contains(it))
+            && let Some(case) = self.calls.with_values(&self.bare, finite)
+            && (self.fails)(&case)?.is_none()
+        {
+            self.needed.retain(|it| !implied.contains(it));
+        }
+        Ok(())
+    }
+
     /// A fault that needs particular values often passes without its negative ones too. So the sign
     /// is to blame only if plain negative values fail.
     fn question_sign(&mut self) -> Result<(), E> {
         let (calls, negative) = (self.calls, Feature::Negative.into());
         if self.needed.contains(&negative)
             && (self.needed.len() == 1 || is_slight(&self.shown.1))
-            && !self.plain_values_fail(|case| calls.negated(&case))?
+            && !self.plain_values_fail(|case| calls.with_values(&case, |_, value| -value))?
         {
             self.needed.retain(|it| *it != negative);
         }
@@ -249,5 +270,36 @@ impl<'a, E, F: FnMut(&Case) -> Result<Option<Failure>, E>> Search<'a, F> {
             self.needed.push(Feature::ParticularValues.into());
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::call::{Call, Extreme, Operation, Support, Variant};
+    use crate::tensor::{DType, Tensor};
+    use rstest::rstest;
+    use std::convert::Infallible;
+
+    #[rstest]
+    #[case::a_masked_row(|x: &[f64]| x == [f64::NEG_INFINITY; 2], "an input holds an infinity")]
+    #[case::a_tie(|x: &[f64]| x[0] == x[1], "an input holds an infinity and x holds equal values")]
+    fn a_tie_of_infinities_is_named_only_if_a_finite_tie_fails_too(
+        #[case] is_wrong: fn(&[f64]) -> bool,
+        #[case] trigger: &str,
+    ) {
+        let support = Support::default();
+        let variant = Variant { operation: Operation::Argmax, name: "any".into(), support };
+        let subject = Description { variants: vec![variant], ..Default::default() };
+        let x = Tensor::from_values(DType::F32, &[2], &[f64::NEG_INFINITY; 2]);
+        let call = Call::ArgExtreme { extreme: Extreme::Max, x, axis: Some(0), blocking: None };
+        let failure = Failure::new("rule", "");
+        let fails = |case: &Case| {
+            let x = case.steps[0].call.operands()[0].1.values();
+            Ok::<_, Infallible>(is_wrong(&x).then(|| failure.clone()))
+        };
+        let first = (Case::new([call]), failure.clone());
+        let search = Search::new("argmax", &subject, first, Instant::now(), fails).unwrap();
+        assert_eq!(search.narrow_trigger().core().to_string(), trigger);
     }
 }
