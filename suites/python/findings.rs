@@ -112,7 +112,12 @@ fn slight_errors_on_particular_and_on_ordinary_values_are_one_finding() {
 #[ignore = "needs Python with ci/python-requirements.txt"]
 fn a_check_goes_on_past_a_crash() {
     let fixture = faulty();
-    run(&fixture, "crash nan", "argmax/mixed/f32").ends(1, &["2 findings", "crashes when n > 256"]);
+    // How near the size comes to 256 depends on how many workers can start in the search's time.
+    let words = ["2 findings", "crashes when n > ", "when an input holds a NaN"];
+    run(&fixture, "crash nan", "argmax/mixed/f32").ends(1, &words);
+    let cases = fixture.check("argmax")["cases"].clone();
+    run(&fixture, "", "argmax/mixed/f32").ends(0, &[]);
+    assert_eq!(cases, fixture.check("argmax")["cases"]);
 }
 
 #[test]
