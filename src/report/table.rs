@@ -60,7 +60,7 @@ pub(super) struct Table {
 }
 
 impl Table {
-    /// The name of a column that a terminal may cut important.
+    /// The name of a column that a terminal may cut short.
     pub const DETAIL: &str = "detail";
 
     pub fn new<const N: usize>(
