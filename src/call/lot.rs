@@ -86,7 +86,7 @@ fn resampled(template: &Tensor, key: u64) -> Tensor {
 
 impl Lot {
     /// The most operands and results of a call.
-    pub(crate) const MAX_TENSORS: usize = 8;
+    const MAX_TENSORS: usize = 8;
 
     /// The position among the templates of the one that case `index` copies.
     pub(crate) fn template_of(&self, index: usize) -> usize {

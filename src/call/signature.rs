@@ -5,7 +5,6 @@ use std::fmt;
 
 /// What a parameter holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(dead_code, reason = "not every type has an operation yet")]
 pub(crate) enum Type {
     /// A tensor of f16, bf16, f32 or f64. All `Float` and `Number` tensors of a call share a dtype.
     Float,

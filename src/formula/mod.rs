@@ -4,9 +4,6 @@
 //! `policy::formula` derives a tolerance from it. `standard.rs` has the usual ones, and shows how
 //! to write another.
 
-// Each operation that is judged by formula uses its own part of this.
-#![allow(dead_code, unused_imports)]
-
 mod build;
 mod display;
 mod graph;

@@ -35,7 +35,7 @@ impl ByFormula<'_> {
         let storage = results[0].dtype().format().expect("a formula's results are floats");
         let precision = Precision { storage, tf32: seen.tf32, allowed: seen.allowed };
         let assessment = match Bounds::new(self.formula, self.operands, precision) {
-            Ok(bounds) => bounds.assess_with(&results, own_rule),
+            Ok(bounds) => bounds.assess(&results, own_rule),
             Err(error) => return Verdict::Inconclusive(error.to_string()),
         };
         if let Some(miss) = &assessment.miss {

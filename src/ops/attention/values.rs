@@ -118,7 +118,7 @@ impl Painter<'_> {
         values
     }
 
-    pub fn sparse_grad(&mut self) -> Vec<f64> {
+    fn sparse_grad(&mut self) -> Vec<f64> {
         self.few(Operand::Grad, GRAD_SIZE)
     }
 

@@ -189,7 +189,7 @@ impl Row<'_, '_> {
     }
 
     /// Zeros, but for a [few](Self::few) terms of one sign and about this `scale`.
-    pub fn sparse_at(&mut self, scale: f64) {
+    fn sparse_at(&mut self, scale: f64) {
         let scale = scale * self.sign();
         self.values.fill(0.0);
         for index in self.few() {

@@ -223,7 +223,7 @@ impl Arithmetic {
 
     /// Off by 2u·(|a| + |b|) and not by u·|a + b|, so that a kernel may regroup: exp2(x·c − m·c).
     #[inline(always)]
-    pub fn add_finite(&self, a: Ball, b: Ball) -> Ball {
+    fn add_finite(&self, a: Ball, b: Ball) -> Ball {
         let ends = Ball { low: a.low + b.low, high: a.high + b.high };
         let error = |a: f64, b: f64| 2.0 * self.unit * (a.abs() + b.abs());
         self.inexact(ends, [error(a.low, b.low), error(a.high, b.high)], a.signs().plus(b.signs()))

@@ -244,16 +244,11 @@ fn assess_piece(
 }
 
 impl Bounds<'_> {
-    /// Holds every element of `results` against its ball.
+    /// Holds every element of `results` against its ball, or against the one that `own_rule` gives.
     ///
     /// # Panics
     /// If the results have not the formula's shapes.
-    pub fn assess(&self, results: &[&Tensor]) -> Assessment {
-        self.assess_with(results, |_, _, _| None)
-    }
-
-    /// The same, for an operation with rules of its own.
-    pub fn assess_with(&self, results: &[&Tensor], own_rule: impl OwnRule) -> Assessment {
+    pub fn assess(&self, results: &[&Tensor], own_rule: impl OwnRule) -> Assessment {
         let shapes = self.formula.results().iter().map(|&id| &self.shapes[id][..]);
         assert!(
             shapes.eq(results.iter().map(|result| result.shape())),

@@ -13,9 +13,6 @@
 //! | `plan.rs`, `evaluate.rs` | cutting a formula into tiles, and evaluating them |
 //! | `assess.rs` | holding results against their balls |
 
-// Each operation that is judged by formula uses its own part of this.
-#![allow(dead_code, unused_imports)]
-
 mod arithmetic;
 mod assess;
 mod ball;

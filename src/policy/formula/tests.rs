@@ -191,7 +191,7 @@ fn attention_has_no_rule_for_a_blind_query_or_for_values_that_overflow() {
 
 fn assessed(define: Define, dtype: DType, row: &[f64], got: &[f64]) -> (Assessment, Tensor) {
     let result = Tensor::from_values(dtype, &[got.len()], got);
-    (of_row(define, dtype, &[], row, |bounds| bounds.assess(&[&result])), result)
+    (of_row(define, dtype, &[], row, |bounds| bounds.assess(&[&result], |_, _, _| None)), result)
 }
 
 #[rstest]
@@ -258,7 +258,7 @@ fn an_operation_may_put_its_own_rule_in_place_of_a_ball() {
         F32,
         &[],
         &[1e38; 2],
-        |bounds| bounds.assess_with(&[&result], own).miss.unwrap(),
+        |bounds| bounds.assess(&[&result], own).miss.unwrap(),
     );
     assert_eq!((miss.broken, miss.element.position), (rule, 1));
 }

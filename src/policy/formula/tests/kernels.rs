@@ -264,7 +264,7 @@ fn attention_and_each_gradient_tell_a_legal_kernel_from_a_faulty_one(
             });
             let assessment = Bounds::new(&formula, &inputs.each_ref(), precision(dtype, &[]))
                 .unwrap()
-                .assess(&[result]);
+                .assess(&[result], |_, _, _| None);
             assert_eq!(
                 assessment.miss.is_none(),
                 fault == Fault::None,

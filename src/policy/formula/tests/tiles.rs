@@ -92,7 +92,8 @@ fn a_miss_is_found_in_any_tile(#[values(0, 1)] axis: isize, #[values(1, 12, TILE
     (got[11], got[24]) = (0.2, 0.0);
     let sums = Tensor::from_values(F32, &[[1, 6], [6, 1]][axis as usize], &[6.0; 6]);
     let bounds = Bounds::in_tiles(&formula, &[&x], precision(F32, &[]), tile).unwrap();
-    let assessment = bounds.assess(&[&sums, &Tensor::from_values(F32, &[6, 6], &got)]);
+    let assessment =
+        bounds.assess(&[&sums, &Tensor::from_values(F32, &[6, 6], &got)], |_, _, _| None);
     let miss = assessment.miss.unwrap();
     assert_eq!((assessment.elements, assessment.evident), (42, 40));
     assert_eq!((miss.element, miss.wrong.len()), (Element { result: 1, position: 11 }, 2));
