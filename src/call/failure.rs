@@ -43,6 +43,9 @@ impl Rule {
     }
 }
 
+/// A rule that a result may break, and that rule as a sentence.
+pub(crate) type Broken = (Rule, &'static str);
+
 /// A broken rule, with what shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

@@ -1,6 +1,6 @@
 //! The rules that all operations share: the result's form, and the cells that must keep their bits.
 
-use crate::call::{Call, Failure, Form, Output, Rule, Witness};
+use crate::call::{Broken, Call, Failure, Form, Output, Rule, Witness};
 use crate::tensor::Tensor;
 
 /// `form` for people, as in `f32[2, 3]`.
@@ -39,7 +39,7 @@ pub(super) fn judge_form(call: &Call, output: &Output) -> Result<(), Box<Failure
 
 /// The failure of `rule` for a `cell` of the buffer `name` that should have kept its bits.
 pub(super) fn changed_cell(
-    (rule, message): (Rule, &str),
+    (rule, message): Broken,
     name: &str,
     [before, after]: [&Tensor; 2],
     cell: usize,
@@ -53,10 +53,9 @@ pub(super) fn changed_cell(
     failure
 }
 
-pub(super) const GUARD_RULE: (Rule, &str) =
+pub(super) const GUARD_RULE: Broken =
     (Rule::definition("guard-overwritten"), "a cell outside the view must keep its bits");
-const INPUT_RULE: (Rule, &str) =
-    (Rule::definition("input-changed"), "an input must come back unchanged");
+const INPUT_RULE: Broken = (Rule::definition("input-changed"), "an input must come back unchanged");
 
 /// Inputs and guard cells keep their bits. An operand that is updated is its own judge's matter.
 pub(super) fn judge_untouched(call: &Call, output: &Output) -> Result<(), Box<Failure>> {

@@ -1,15 +1,12 @@
 //! Holds each returned index against its row.
 
 use super::reference::{Best, extremes};
-use crate::call::{Call, Extreme, Failure, Rule, Witness};
+use crate::call::{Broken, Call, Extreme, Failure, Rule, Witness};
 use crate::check::{Notes, Seen, Verdict};
 use crate::ops::class::axis::Split;
 use crate::ops::class::rows::{NAN_KEY, keys_of};
 use crate::policy::{Allowed, Behaviour};
 use crate::tensor::Tensor;
-
-/// A rule's name, and the rule as a sentence.
-type Broken = (Rule, &'static str);
 
 const OUT_OF_RANGE: Broken =
     (Rule::definition("out-of-range"), "an index must lie among the reduced elements");

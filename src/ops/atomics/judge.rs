@@ -3,7 +3,7 @@
 use super::by_cell::AddsByCell;
 use super::chain::{Break, Chain, History};
 use super::sum::{Bound, Expected, Flushing, canonical};
-use crate::call::{Call, Failure, Rule};
+use crate::call::{Broken, Call, Failure, Rule};
 use crate::check::{Notes, Seen, Verdict};
 use crate::float::Format;
 use crate::ops::memory::{GUARD_RULE, changed_cell};
@@ -12,9 +12,6 @@ use crate::tensor::{DType, Tensor};
 use rayon::prelude::*;
 use std::collections::BTreeSet;
 use std::ops::Range;
-
-/// A rule's name, and the rule as a sentence.
-type Broken = (Rule, &'static str);
 
 const WRONG_SUM: Broken =
     (Rule::ieee("wrong-sum"), "every order of these adds gives one sum, and the cell must hold it");

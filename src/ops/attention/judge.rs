@@ -2,26 +2,24 @@
 
 use super::diagnose;
 use super::scores::{Row, Scores, has_nan, largest};
-use crate::call::{Dims, Failure, Operation, Rule, Witness};
+use crate::call::{Broken, Dims, Failure, Operation, Rule, Witness};
 use crate::check::{Notes, Seen, Verdict};
 use crate::formula::standard::{Attention, Visible};
 use crate::formula::{Expr, Formula};
 use crate::ops::by_formula::ByFormula;
 use crate::policy::Behaviour;
 use crate::policy::attention::{overflow, pointed};
-use crate::policy::formula::{Ball, Broken, Element, Precision};
+use crate::policy::formula::{Ball, Element, Precision};
 use crate::tensor::Tensor;
 
-const WRONG_KEY: Broken = Broken {
-    rule: Rule::definition("wrong-key"),
-    message: "one key has all of this query's weight, so the output must be its row of v",
-};
-const NOT_FINITE: Broken = Broken {
-    rule: Rule::convention("not-finite"),
-    message: "scores up to 2^26 in size must give a finite output",
-};
+const WRONG_KEY: Broken = (
+    Rule::definition("wrong-key"),
+    "one key has all of this query's weight, so the output must be its row of v",
+);
+const NOT_FINITE: Broken =
+    (Rule::convention("not-finite"), "scores up to 2^26 in size must give a finite output");
 /// No result can break this.
-const NO_RULE: (Broken, Ball) = (Broken { rule: Rule::convention(""), message: "" }, Ball::NO_RULE);
+const NO_RULE: (Broken, Ball) = ((Rule::convention(""), ""), Ball::NO_RULE);
 
 /// The formula of the call that was `seen`, on its operands q, k, v, mask and grad.
 fn formula(seen: &Seen<'_>, large_values: bool) -> Formula {

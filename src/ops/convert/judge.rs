@@ -1,13 +1,10 @@
 //! Holds each converted element against the one right rounding.
 
 use super::pair::{Class, Pair};
-use crate::call::{Failure, Operation, Rule, Witness};
+use crate::call::{Broken, Failure, Operation, Rule, Witness};
 use crate::check::{Notes, Seen, Verdict};
 use crate::policy::{Allowed, Behaviour};
 use crate::tensor::Layout;
-
-/// A rule's name, and the rule as a sentence.
-type Broken = (Rule, &'static str);
 
 const NAN_LOST: Broken = (Rule::ieee("nan-lost"), "a NaN must stay a NaN");
 const INFINITY_LOST: Broken = (Rule::ieee("infinity-lost"), "an infinity must stay that infinity");

@@ -1,6 +1,6 @@
 //! Holds each element against its reference, or against the bound of its formula.
 
-use crate::call::{Failure, Operation, Rule, Witness};
+use crate::call::{Broken, Failure, Operation, Rule, Witness};
 use crate::check::{Notes, Seen, Verdict};
 use crate::float::Format;
 use crate::formula::Formula;
@@ -8,47 +8,32 @@ use crate::ops::by_formula::ByFormula;
 use crate::policy::Behaviour;
 use crate::policy::elementwise::{Function, Limit, Operands, Tolerance};
 use crate::policy::elementwise::{ulps_off, working_precision};
-use crate::policy::formula::{Ball, Broken, Element};
+use crate::policy::formula::{Ball, Element};
 use crate::tensor::Tensor;
 use rayon::prelude::*;
 
 /// The fewest elements that are worth a task of their own.
 const TASK_ELEMENTS: usize = 1 << 14;
 
-const LOST_NAN: Broken =
-    Broken { rule: Rule::ieee("lost-nan"), message: "the result must be a NaN" };
-const SPURIOUS_NAN: Broken =
-    Broken { rule: Rule::ieee("spurious-nan"), message: "the result must be a number" };
-const SPURIOUS_ZERO: Broken = Broken {
-    rule: Rule::convention("spurious-zero"),
-    message: "no legal evaluation of the formula gives 0 here",
-};
-const LOST_INFINITY: Broken =
-    Broken { rule: Rule::ieee("lost-infinity"), message: "the result must be this infinity" };
-const FLUSHED: Broken = Broken {
-    rule: Rule::ieee("subnormal-flushed"),
-    message: "a subnormal must not be flushed to zero",
-};
-const MISROUNDED: Broken = Broken {
-    rule: Rule::ieee("misrounded"),
-    message: "the exact result must be rounded to nearest even",
-};
-const WRONG_FLOOR: Broken = Broken {
-    rule: Rule::definition("wrong-floor"),
-    message: "the result must be the floor of the exact quotient",
-};
-const NOT_EXACT: Broken = Broken {
-    rule: Rule::documented("not-exact"),
-    message: "C's Annex F gives this result for an infinity",
-};
-const OUTSIDE_LIMIT: Broken = Broken {
-    rule: Rule::documented("outside-limit"),
-    message: "the error is larger than the function's limit",
-};
-const WRONG_TAIL: Broken = Broken {
-    rule: Rule::convention("wrong-tail"),
-    message: "where exp(-x) overflows, the result lies between 0 and twice the exact value",
-};
+const LOST_NAN: Broken = (Rule::ieee("lost-nan"), "the result must be a NaN");
+const SPURIOUS_NAN: Broken = (Rule::ieee("spurious-nan"), "the result must be a number");
+const SPURIOUS_ZERO: Broken =
+    (Rule::convention("spurious-zero"), "no legal evaluation of the formula gives 0 here");
+const LOST_INFINITY: Broken = (Rule::ieee("lost-infinity"), "the result must be this infinity");
+const FLUSHED: Broken =
+    (Rule::ieee("subnormal-flushed"), "a subnormal must not be flushed to zero");
+const MISROUNDED: Broken =
+    (Rule::ieee("misrounded"), "the exact result must be rounded to nearest even");
+const WRONG_FLOOR: Broken =
+    (Rule::definition("wrong-floor"), "the result must be the floor of the exact quotient");
+const NOT_EXACT: Broken =
+    (Rule::documented("not-exact"), "C's Annex F gives this result for an infinity");
+const OUTSIDE_LIMIT: Broken =
+    (Rule::documented("outside-limit"), "the error is larger than the function's limit");
+const WRONG_TAIL: Broken = (
+    Rule::convention("wrong-tail"),
+    "where exp(-x) overflows, the result lies between 0 and twice the exact value",
+);
 
 pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     let operands: Vec<_> = seen.call.operands().into_iter().map(|(_, operand)| operand).collect();
@@ -194,7 +179,7 @@ impl Elements<'_> {
         let (dtype, bits) = (self.result.dtype(), self.result.bits()[position]);
         let (got, reference) = (dtype.decode(bits), tolerance.function.reference(operands));
         let ball = tolerance.ball(operands, reference);
-        let broken = match tolerance.function {
+        let broken @ (rule, message) = match tolerance.function {
             _ if is_flushed(tolerance, operands, got) => FLUSHED,
             _ if ball.is_nan() => LOST_NAN,
             _ if got.is_nan() => SPURIOUS_NAN,
@@ -204,7 +189,7 @@ impl Elements<'_> {
             _ if operands.iter().any(|operand| operand.is_infinite()) => NOT_EXACT,
             _ => OUTSIDE_LIMIT,
         };
-        let mut message = broken.message.to_owned();
+        let mut message = message.to_owned();
         if let (OUTSIDE_LIMIT, Some(Limit { ulps, from_rounded, name })) =
             (broken, tolerance.limit())
         {
@@ -221,7 +206,7 @@ impl Elements<'_> {
             true => dtype.show(dtype.encode(ball.low)),
             false => format!("about {reference:?}"),
         };
-        let failure = Failure::of(broken.rule, message).values(expected, dtype.show(bits));
+        let failure = Failure::of(rule, message).values(expected, dtype.show(bits));
         let failure = failure.at("result", &self.result.layout().index(position));
         let right = match tolerance.allowed.has(Behaviour::FlushesSubnormals) {
             true => tolerance.flushed_balls(operands),

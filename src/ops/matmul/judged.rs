@@ -1,7 +1,7 @@
 //! What the judge of any product has found so far, and the verdict that follows.
 
 use super::expected::Expected;
-use crate::call::{Failure, Rule, Witness};
+use crate::call::{Broken, Failure, Rule, Witness};
 use crate::check::{Notes, Verdict};
 use crate::float::{Format, vectorised, wide::DoubleDouble};
 use crate::policy::matmul::Tolerance;
@@ -178,7 +178,7 @@ impl Judged {
     }
 }
 
-fn broken_rule(expected: Expected, got: f64) -> (Rule, &'static str) {
+fn broken_rule(expected: Expected, got: f64) -> Broken {
     match expected {
         Expected::NonFinite(value) if value.is_nan() => (
             Rule::ieee("lost-nan"),

@@ -2,24 +2,23 @@
 //! and the rest to their formulas.
 
 use super::extremes::extreme;
-use crate::call::{Operation, Rule};
+use crate::call::{Broken, Operation, Rule};
 use crate::check::{Notes, Seen, Verdict};
 use crate::formula::{Formula, Reduction, standard};
 use crate::ops::by_formula::ByFormula;
 use crate::ops::class::axis::Split;
 use crate::ops::class::rows::keys_of;
 use crate::ops::class::winner::{Winner, judge_winners};
-use crate::policy::formula::{Ball, Broken, Element};
+use crate::policy::formula::{Ball, Element};
 use crate::policy::sums::{ExactSums, Terms};
 use crate::tensor::Tensor;
 use std::ops::Range;
 
-const WRONG_SUM: Broken = Broken {
-    rule: Rule::convention("wrong-sum"),
-    message: "every order of these terms gives one sum in the working precision, to be rounded once",
-};
-const NEGATIVE: Broken =
-    Broken { rule: Rule::definition("negative-variance"), message: "a variance is never negative" };
+const WRONG_SUM: Broken = (
+    Rule::convention("wrong-sum"),
+    "every order of these terms gives one sum in the working precision, to be rounded once",
+);
+const NEGATIVE: Broken = (Rule::definition("negative-variance"), "a variance is never negative");
 
 fn formula(operation: Operation, axis: Option<isize>) -> Formula {
     Formula::new(["x"], |[x]| {

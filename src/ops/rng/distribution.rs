@@ -2,7 +2,7 @@
 
 use super::drawn::{Kind, Ruling};
 use super::pool::{Count, Group, Pool, TICK_BITS};
-use crate::call::Rule;
+use crate::call::{Broken, Rule};
 use crate::check::Notes;
 use crate::float::Format;
 use crate::policy::rng::{self as policy, Chance};
@@ -98,7 +98,7 @@ fn judge_digits(pool: &Pool<'_>) -> Ruling {
     Ok(())
 }
 
-const GRID_RULE: (Rule, &str) =
+const GRID_RULE: Broken =
     (Rule::convention("coarse-grid"), "uniform must fill a grid of 2u or finer");
 
 /// Binary grids show in a digit that never changes, and other grids in values that come twice.

@@ -1,7 +1,7 @@
 //! Draws as one sample of integers, so that each statistical rule serves every dtype.
 
 use super::drawn::{Drawn, Kind, Ruling, miscount};
-use crate::call::Rule;
+use crate::call::Broken;
 use crate::policy::Behaviour;
 use crate::policy::rng::{self as policy, Chance};
 use std::ops::Range;
@@ -125,7 +125,7 @@ impl<'a> Pool<'a> {
 /// A group of counts, in the sense of the union bound of [`crate::policy::rng`].
 pub(super) struct Group<'a> {
     /// The rule, and what it demands.
-    pub rule: (Rule, &'static str),
+    pub rule: Broken,
     pub draws: &'a [Drawn<'a>],
     /// At least as many as it makes.
     pub tests: usize,

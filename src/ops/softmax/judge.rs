@@ -1,22 +1,21 @@
 //! Holds a softmax or a norm to its formula, and to what the contract says of whole rows.
 
-use crate::call::{Call, Operation, Rule};
+use crate::call::{Broken, Call, Operation, Rule};
 use crate::check::{Notes, Seen, Verdict};
 use crate::formula::{Formula, standard};
 use crate::ops::by_formula::ByFormula;
 use crate::ops::class::axis::Split;
-use crate::policy::formula::{Ball, Broken, Element};
+use crate::policy::formula::{Ball, Element};
 
-const NOT_MASKED: Broken = Broken {
-    rule: Rule::ieee("not-masked"),
-    message: "-inf is a mask, and gives exactly 0 in softmax and -inf in log_softmax",
-};
-const LOST_NAN: Broken =
-    Broken { rule: Rule::convention("lost-nan"), message: "a NaN makes its whole row NaN" };
-const OUT_OF_RANGE: Broken = Broken {
-    rule: Rule::definition("out-of-range"),
-    message: "a softmax lies from 0 to 1, whatever the size of its finite inputs",
-};
+const NOT_MASKED: Broken = (
+    Rule::ieee("not-masked"),
+    "-inf is a mask, and gives exactly 0 in softmax and -inf in log_softmax",
+);
+const LOST_NAN: Broken = (Rule::convention("lost-nan"), "a NaN makes its whole row NaN");
+const OUT_OF_RANGE: Broken = (
+    Rule::definition("out-of-range"),
+    "a softmax lies from 0 to 1, whatever the size of its finite inputs",
+);
 
 /// What a row of `x` holds.
 #[derive(Clone, Copy, Default)]

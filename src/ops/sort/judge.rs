@@ -1,6 +1,6 @@
 //! Holds the values and indices of a sort or a top-k against the order of each row.
 
-use crate::call::{Extreme, Failure, Operation, Rule, Witness};
+use crate::call::{Broken, Extreme, Failure, Operation, Rule, Witness};
 use crate::check::{Notes, Seen, Verdict};
 use crate::ops::class::rows::{NAN_KEY, keys_of};
 use crate::policy::Behaviour;
@@ -11,9 +11,6 @@ use std::ops::Range;
 
 /// The fewest elements that are worth a task of their own.
 const TASK_ELEMENTS: usize = 1 << 15;
-
-/// A rule's name, and the rule as a sentence.
-type Broken = (Rule, &'static str);
 
 const OUT_OF_RANGE: Broken = (Rule::definition("out-of-range"), "an index must lie in its row");
 const REPEATED: Broken = (Rule::definition("repeated-index"), "no element may be returned twice");

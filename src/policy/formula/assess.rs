@@ -3,7 +3,7 @@
 use super::arithmetic::Term;
 use super::ball::Ball;
 use super::evaluate::{Bounds, Errors, Piece};
-use crate::call::{Failure, Rule, Witness};
+use crate::call::{Broken, Failure, Rule, Witness};
 use crate::float::vectorised;
 use crate::tensor::Tensor;
 
@@ -22,46 +22,31 @@ pub(crate) struct Element {
     pub position: usize,
 }
 
-/// A rule that a result breaks, with its sentence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Broken {
-    /// Its name and its basis.
-    pub rule: Rule,
-    /// The rule as a sentence.
-    pub message: &'static str,
+/// The rule that `got` breaks by lying outside the formula's `ball`.
+fn broken_rule(ball: Ball, got: f64) -> Broken {
+    match ball.low {
+        low if low.is_nan() => (Rule::ieee("lost-nan"), "the formula gives NaN here"),
+        low if ball.is_exact() && low.is_infinite() => {
+            (Rule::ieee("lost-infinity"), "the formula gives this infinity")
+        }
+        _ if got.is_nan() => {
+            (Rule::ieee("spurious-nan"), "nothing on the way to this element overflows or is a NaN")
+        }
+        _ if got.is_infinite() && ball.is_finite() => {
+            (Rule::ieee("spurious-infinity"), "nothing on the way to this element overflows")
+        }
+        _ if ball.is_exact() => (Rule::ieee("not-exact"), "the formula gives this element exactly"),
+        _ => (
+            Rule::convention("outside-bound"),
+            "the error is larger than any legal evaluation of the formula can make it",
+        ),
+    }
 }
 
-impl Broken {
-    /// The rule that `got` breaks by lying outside the formula's `ball`.
-    fn by(ball: Ball, got: f64) -> Self {
-        let (rule, message) = match ball.low {
-            low if low.is_nan() => (Rule::ieee("lost-nan"), "the formula gives NaN here"),
-            low if ball.is_exact() && low.is_infinite() => {
-                (Rule::ieee("lost-infinity"), "the formula gives this infinity")
-            }
-            _ if got.is_nan() => (
-                Rule::ieee("spurious-nan"),
-                "nothing on the way to this element overflows or is a NaN",
-            ),
-            _ if got.is_infinite() && ball.is_finite() => {
-                (Rule::ieee("spurious-infinity"), "nothing on the way to this element overflows")
-            }
-            _ if ball.is_exact() => {
-                (Rule::ieee("not-exact"), "the formula gives this element exactly")
-            }
-            _ => (
-                Rule::convention("outside-bound"),
-                "the error is larger than any legal evaluation of the formula can make it",
-            ),
-        };
-        Self { rule, message }
-    }
-
-    /// Whether the element is still a number, if a wrong one. A result that is lost altogether is
-    /// shown first, so that a kernel's small errors do not hide it.
-    fn is_mild(self) -> bool {
-        !matches!(self.rule.name, "spurious-nan" | "spurious-infinity" | "spurious-zero")
-    }
+/// Whether the element is still a number, if a wrong one. A result that is lost altogether is
+/// shown first, so that a kernel's small errors do not hide it.
+fn is_mild((rule, _): Broken) -> bool {
+    !matches!(rule.name, "spurious-nan" | "spurious-infinity" | "spurious-zero")
 }
 
 /// An operation's own rules. From an element, its ball and its value, they may give a rule and a ball
@@ -115,7 +100,7 @@ impl Assessment {
     fn merged(self, other: Self) -> Self {
         let miss = match (self.miss, other.miss) {
             (Some(one), Some(other)) => {
-                let rank = |it: &Miss| (it.element.result, it.broken.is_mild(), it.element);
+                let rank = |it: &Miss| (it.element.result, is_mild(it.broken), it.element);
                 let [mut first, mut later] =
                     if rank(&one) < rank(&other) { [one, other] } else { [other, one] };
                 if first.element.result == later.element.result {
@@ -144,7 +129,7 @@ impl Miss {
     pub fn failure(&self, name: &str, result: &Tensor) -> Failure {
         let (ball, position, dtype) = (self.ball, self.element.position, result.dtype());
         let index = result.layout().index(position);
-        let mut message = self.broken.message.to_owned();
+        let (rule, mut message) = (self.broken.0, self.broken.1.to_owned());
         if let Some((term, share)) = self.largest_term {
             message += &format!(
                 "\nthe largest term of the bound is {term}, at {:.0}% of it",
@@ -161,7 +146,7 @@ impl Miss {
             };
             (expected, Witness::within(position, ball.low, ball.high))
         };
-        Failure { result: self.element.result, ..Failure::of(self.broken.rule, message) }
+        Failure { result: self.element.result, ..Failure::of(rule, message) }
             .at(name, &index)
             .values(expected, dtype.show(result.cell_bits(result.layout().cell(&index))))
             .witness(witness)
@@ -227,11 +212,11 @@ fn assess_piece(
         for (at, (&ball, &got)) in balls.iter().zip(values).enumerate() {
             let (element, place) = (element(at), [tile, run * length + at]);
             let (broken, ball) =
-                own_rule(element, ball, got).unwrap_or((Broken::by(ball, got), ball));
+                own_rule(element, ball, got).unwrap_or((broken_rule(ball, got), ball));
             if !ball.holds(got) {
                 let miss = |wrong| Miss { element, ball, broken, largest_term: None, wrong, place };
                 let shown = found.get_or_insert_with(|| miss(Vec::new()));
-                if shown.broken.is_mild() && !broken.is_mild() {
+                if is_mild(shown.broken) && !is_mild(broken) {
                     *shown = miss(std::mem::take(&mut shown.wrong));
                 }
                 shown.wrong.push(element.position);
@@ -260,7 +245,7 @@ impl Bounds<'_> {
         });
         let mut assessment = pieces.into_iter().fold(Assessment::default(), Assessment::merged);
         if let Some(miss) =
-            assessment.miss.as_mut().filter(|miss| miss.broken.rule.name == "outside-bound")
+            assessment.miss.as_mut().filter(|miss| miss.broken.0.name == "outside-bound")
         {
             miss.largest_term = self.largest_term(miss);
         }

@@ -26,6 +26,6 @@ mod sum;
 mod tests;
 
 pub(crate) use arithmetic::{Precision, Term};
-pub(crate) use assess::{Assessment, Broken, Element, Miss, OwnRule};
+pub(crate) use assess::{Assessment, Element, Miss, OwnRule};
 pub(crate) use ball::Ball;
 pub(crate) use evaluate::Bounds;

@@ -231,7 +231,7 @@ fn a_lost_element_is_shown_before_an_inexact_one() {
 #[case(1.0, INF, "spurious-infinity")]
 #[case(1.0, 3.0, "outside-bound")]
 fn each_kind_of_miss_has_its_rule(#[case] x: f64, #[case] got: f64, #[case] rule: &str) {
-    assert_eq!(assessed(|x| x * 2.0, F32, &[x], &[got]).0.miss.unwrap().broken.rule.name, rule);
+    assert_eq!(assessed(|x| x * 2.0, F32, &[x], &[got]).0.miss.unwrap().broken.0.name, rule);
 }
 
 #[test]
@@ -247,10 +247,7 @@ fn a_wide_ball_fails_what_is_outside_it_but_is_no_evidence() {
 
 #[test]
 fn an_operation_may_put_its_own_rule_in_place_of_a_ball() {
-    let rule = Broken {
-        rule: crate::call::Rule::definition("not-a-probability"),
-        message: "a softmax lies in [0, 1]",
-    };
+    let rule = (crate::call::Rule::definition("not-a-probability"), "a softmax lies in [0, 1]");
     let own = |_, ball: Ball, _| (!ball.has_rule()).then_some((rule, Ball::spanning(0.0, 1.0)));
     let result = Tensor::from_values(F32, &[2], &[0.5, NAN]);
     let miss = of_row(
