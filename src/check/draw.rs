@@ -153,6 +153,11 @@ impl<'a> Draw<'a> {
         }
     }
 
+    /// The name of the check's family.
+    pub(crate) fn family(&self) -> &'a str {
+        self.origin.0
+    }
+
     /// The draw of the same check's case `index`.
     pub(crate) fn of_case(&self, index: usize) -> Self {
         let (family, variant, seed) = self.origin;

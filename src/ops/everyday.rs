@@ -28,31 +28,37 @@ const fn family(
     }
 }
 
+pub(super) const ARGMAX: Family = Family {
+    needs: |support, mode| takes_matrices_along(0, support, mode),
+    ..family(
+        &[Operation::Argmax],
+        &[Mode::F32],
+        "An m by n matrix of 0 to 7, along axis 0.",
+        argmax,
+    )
+};
+
+pub(super) const ATOMICS: Family = Family {
+    needs: takes_plain_operands,
+    ..family(
+        &[Operation::Atomics],
+        &[Mode::F16],
+        "m·n values from -1 to 1, added to m cells.",
+        index_add,
+    )
+};
+
+pub(super) const MATMUL: Family = family(
+    &[Operation::Matmul],
+    &[Mode::TF32],
+    "m by n times n by m, with values from -1 to 1.",
+    matmul,
+);
+
 pub(super) const FAMILIES: &[Family] = &[
-    Family {
-        needs: |support, mode| takes_matrices_along(0, support, mode),
-        ..family(
-            &[Operation::Argmax],
-            &[Mode::F32],
-            "An m by n matrix of 0 to 7, along axis 0.",
-            argmax,
-        )
-    },
-    Family {
-        needs: takes_plain_operands,
-        ..family(
-            &[Operation::Atomics],
-            &[Mode::F16],
-            "m·n values from -1 to 1, added to m cells.",
-            index_add,
-        )
-    },
-    family(
-        &[Operation::Matmul],
-        &[Mode::TF32],
-        "m by n times n by m, with values from -1 to 1.",
-        matmul,
-    ),
+    ARGMAX,
+    ATOMICS,
+    MATMUL,
     family(
         &[Operation::Expm],
         &[Mode::F32],

@@ -87,9 +87,9 @@ pub(super) const FAMILIES: &[Family] = &[
         modes: &[Mode::F16, Mode::BF16, Mode::TF32, Mode::F32],
         ..SCREENED
     },
-    like_everyday(&everyday::FAMILIES[0]),
-    like_everyday(&everyday::FAMILIES[1]),
-    like_everyday(&everyday::FAMILIES[2]),
+    like_everyday(&everyday::ARGMAX),
+    like_everyday(&everyday::ATOMICS),
+    like_everyday(&everyday::MATMUL),
 ];
 
 /// The case of `draw`: a copy of the template that `generate` makes.

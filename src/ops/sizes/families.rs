@@ -44,8 +44,15 @@ struct Large {
     profile: Profile,
     shapes: fn(&Sizes) -> Vec<Shape>,
     filling: Filling,
-    generate: Generate,
 }
+
+const PAIRS: Large = Large {
+    name: "size-pairs",
+    about: "Each pair of extents large together, with millions of elements.",
+    profile: Profile::Quick,
+    shapes: |sizes| sizes.in_pairs(QUICK),
+    filling: Filling::Dense,
+};
 
 const LARGE: &[Large] = &[
     Large {
@@ -54,7 +61,6 @@ const LARGE: &[Large] = &[
         profile: Profile::Quick,
         shapes: Sizes::of_models,
         filling: Filling::Dense,
-        generate: large::<0>,
     },
     Large {
         name: "decode-sizes",
@@ -62,7 +68,6 @@ const LARGE: &[Large] = &[
         profile: Profile::Quick,
         shapes: Sizes::of_decoding,
         filling: Filling::Dense,
-        generate: large::<1>,
     },
     Large {
         name: "grid-limits",
@@ -70,23 +75,14 @@ const LARGE: &[Large] = &[
         profile: Profile::Quick,
         shapes: |sizes| sizes.past_limits(&[15, 16, 19, 21], QUICK),
         filling: Filling::Dense,
-        generate: large::<2>,
     },
-    Large {
-        name: "size-pairs",
-        about: "Each pair of extents large together, with millions of elements.",
-        profile: Profile::Quick,
-        shapes: |sizes| sizes.in_pairs(QUICK),
-        filling: Filling::Dense,
-        generate: large::<PAIRS>,
-    },
+    PAIRS,
     Large {
         name: "large-layouts",
         about: "Any layout and axis at large sizes, where libraries take other routes.",
         profile: Profile::Quick,
         shapes: Sizes::modest,
         filling: Filling::Layouts,
-        generate: large::<4>,
     },
     Large {
         name: "large-values",
@@ -94,7 +90,6 @@ const LARGE: &[Large] = &[
         profile: Profile::Quick,
         shapes: Sizes::modest,
         filling: Filling::Values,
-        generate: large::<5>,
     },
     Large {
         name: "layer-sizes",
@@ -102,12 +97,15 @@ const LARGE: &[Large] = &[
         profile: Profile::Full,
         shapes: |sizes| [sizes.in_pairs(FULL / 2), sizes.past_limits(&[24], FULL)].concat(),
         filling: Filling::Dense,
-        generate: large::<6>,
     },
 ];
 
-/// The place of `size-pairs`.
-const PAIRS: usize = 3;
+impl Large {
+    /// That of the family `name`, which may end with an fp8 format.
+    fn named(name: &str) -> Option<&'static Self> {
+        LARGE.iter().find(|large| name.starts_with(large.name))
+    }
+}
 
 pub(super) fn sizes(operation: Operation) -> &'static Sizes {
     &contract(operation, Kind::Ordinary).sizes
@@ -174,10 +172,9 @@ pub(in crate::ops) fn in_any_values(draw: &mut Draw<'_>, shape: Shape) -> Vec<Ca
     filled(draw, shape, sources[turn], false)
 }
 
-fn large<const FAMILY: usize>(draw: &mut Draw<'_>) -> Vec<Call> {
+fn large(draw: &mut Draw<'_>, &Large { shapes, filling, .. }: &Large) -> Vec<Call> {
     /// A prime above the length of any list, so that a few cases already span it.
     const STRIDE: usize = 7919;
-    let Large { shapes, filling, .. } = LARGE[FAMILY];
     let (operation, support) = (draw.operation, draw.support);
     let shapes = sizes(operation).fitted(shapes, support);
     // Where a check takes a share of the shapes, each dtype starts at another place.
@@ -273,18 +270,20 @@ pub(in crate::ops) fn families(Variant { operation, support, .. }: &Variant) -> 
         needs: takes_a_users_shape,
         generate: users,
     };
-    let family = |&Large { name, about, profile, shapes, filling, generate }: &Large| {
+    let family = |&Large { name, about, profile, shapes, filling }: &Large| {
         // Layouts and values are drawn, so each shape needs more than one try.
         let count =
             sizes.fitted(shapes, support).len() * if filling == Filling::Dense { 1 } else { 2 };
         let per_call =
             support.shapes.map_or(count, |most| count.min(most.clamp(1, COMPILED_SHAPES)));
         let cases = Counts { batched: count.div_ceil(BATCHED_SHARE), per_call, simulated: 0 };
+        let generate: Generate =
+            |draw| large(draw, Large::named(draw.family()).expect("it has the name of a row"));
         let family =
             Family { name, about, profile, cases, needs: takes_large_shapes, generate, ..of_users };
         fp8.map_or(family, |format| family.with_suffix(format.name(), family.modes.into()))
     };
-    let repeats = repeats(family(&LARGE[PAIRS]), support);
+    let repeats = repeats(family(&PAIRS), support);
     Vec::from_iter(LARGE.iter().map(family).chain(repeats).chain([of_users])).leak()
 }
 
@@ -299,7 +298,7 @@ fn repeats(pairs: Family, support: &Support) -> Option<Family> {
     };
     let mode = pairs.modes.iter().position(takes).filter(|_| !support.old_values)?;
     Some(Family {
-        name: pairs.name.replacen(LARGE[PAIRS].name, REPEATS, 1).leak(),
+        name: pairs.name.replacen(PAIRS.name, REPEATS, 1).leak(),
         about: "A few calls with millions of elements, each hundreds of times: a rare race.",
         modes: &pairs.modes[mode..=mode],
         profile: Profile::Full,
@@ -308,7 +307,7 @@ fn repeats(pairs: Family, support: &Support) -> Option<Family> {
             per_call: 3 * REPEATS_OF_A_CALL,
             simulated: 0,
         },
-        generate: |draw| large::<PAIRS>(&mut draw.of_case(draw.index / REPEATS_OF_A_CALL)),
+        generate: |draw| large(&mut draw.of_case(draw.index / REPEATS_OF_A_CALL), &PAIRS),
         ..pairs
     })
 }
@@ -320,5 +319,5 @@ pub(in crate::ops) fn is_repeated(family: &Family) -> bool {
 
 /// Whether `family` is one of those with production sizes.
 pub(crate) fn is_large(family: &Family) -> bool {
-    LARGE.iter().any(|large| family.name.starts_with(large.name))
+    Large::named(family.name).is_some()
 }
