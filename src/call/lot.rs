@@ -2,7 +2,7 @@
 //!
 //! The rule that makes them is here and in kernels/screen.cu, and both give the same bits.
 
-use super::{Case, Outcome};
+use super::{Case, Outcome, Output};
 use crate::tensor::Tensor;
 use std::ops::Range;
 
@@ -109,6 +109,13 @@ impl Lot {
             });
         }
         case
+    }
+
+    /// The outcomes of a `case` that came back with only its `last`. Any earlier step sets a switch.
+    pub(crate) fn outcomes(case: &Case, last: Outcome) -> Vec<Outcome> {
+        let mut outcomes = vec![Outcome::Done(Output::default()); case.steps.len() - 1];
+        outcomes.push(last);
+        outcomes
     }
 
     /// Whether case `index` is one of the samples.

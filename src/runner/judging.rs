@@ -2,7 +2,7 @@
 
 use super::error::catch_bug;
 use super::execute::Bound;
-use crate::call::{Case, Failure, Lot, Outcome, Output, Screened};
+use crate::call::{Case, Failure, Lot, Outcome, Screened};
 use crate::check::{Check, Digest, Judgement, Notes, Verdict};
 use crate::ops;
 use crate::policy::Policy;
@@ -61,9 +61,7 @@ impl Judge<'_> {
                 return Ok(Judged { index, judgement, digest: None, failing: None });
             };
             let case = lot.case(&templates[lot.template_of(index)].case, index);
-            // Any steps before the last set a switch.
-            let mut outcomes = vec![Outcome::Done(Output::default()); case.steps.len() - 1];
-            outcomes.push(last);
+            let outcomes = Lot::outcomes(&case, last);
             let judged = self.one(index, case, &outcomes)?;
             let with_lot = |own: Digest| Digest { outputs: own.outputs ^ digest, ..own };
             let digest = judged.digest.filter(|_| lot.is_sample(index)).map(with_lot);

@@ -1,7 +1,7 @@
 //! The screen on the device against the host's judge. `ULPWISE_ON` names a GPU to try it on.
 
 use super::{Fault, faults, open};
-use crate::call::{Case, Lot, Operation, Outcome, Output, Screened, Subject, SubjectError};
+use crate::call::{Case, Lot, Operation, Outcome, Screened, Subject, SubjectError};
 use crate::check::{Check, Profile, Verdict};
 use crate::device::Chip;
 use crate::ops::{self, screened::Lots};
@@ -61,8 +61,7 @@ impl Trial {
         assert_eq!(returned.len(), lot.cases.len(), "{:?}", returned[0].1);
         let fails = |(index, last): (usize, Option<Outcome>)| {
             let case = lot.case(&self.templates[lot.template_of(index)], index);
-            let mut outcomes = vec![Outcome::Done(Output::default()); case.steps.len() - 1];
-            outcomes.extend(last);
+            let outcomes = Lot::outcomes(&case, last.expect("every sample comes back"));
             matches!(ops::judge(&case, &outcomes, &self.policy).verdict, Verdict::Fail(_))
                 .then_some(index)
         };
@@ -75,7 +74,9 @@ fn right_outputs_pass_both_the_screen_and_the_judge(
     #[values(Operation::Argmin, Operation::Atomics, Operation::Matmul)] operation: Operation,
 ) {
     let mut subject = open(&options("sim32")).unwrap();
-    for check in screened_checks(subject.as_ref(), operation) {
+    let checks = screened_checks(subject.as_ref(), operation);
+    assert!(!checks.is_empty());
+    for check in checks {
         let trial = Trial::new(subject.as_ref(), &check, 8, 3);
         let found = [trial.flagged(subject.as_mut()), trial.failed(subject.as_mut())];
         assert!(found.iter().all(Vec::is_empty), "{}: {found:?}", check.id());
