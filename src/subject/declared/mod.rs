@@ -2,6 +2,7 @@
 
 mod formulas;
 pub(super) mod names;
+mod settings;
 mod supports;
 
 pub(crate) use formulas::Traced;
