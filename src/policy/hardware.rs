@@ -4,6 +4,11 @@ use super::Policy;
 
 const HARDWARE: &str = include_str!("../../adapters/policies/hardware.toml");
 
+/// The text of a subject's built-in policy: its `own` departures, then those of every known GPU.
+pub(crate) fn with_hardware(own: &str) -> String {
+    format!("{own}\n{HARDWARE}")
+}
+
 impl Policy {
     /// A subject's built-in policy, completed with the departures of every known GPU.
     pub(crate) fn with_hardware(mut self) -> Self {
@@ -39,7 +44,8 @@ mod tests {
     ) {
         let (subject, architecture) = ("mine.py".into(), architecture.into());
         let description = Description { subject, architecture, ..Default::default() };
-        let policy = Policy::default().with_hardware().narrowed_to(&description);
+        let policy =
+            Policy::parse("", &with_hardware("format = 1")).unwrap().narrowed_to(&description);
         let allowed = policy.allowed(Operation::Matmul, Some(dtype), "default");
         assert_eq!(allowed, expected.iter().copied().collect());
     }

@@ -19,3 +19,4 @@ pub(crate) mod sums;
 
 pub use departure::{Allowed, Behaviour, Departure, Policy};
 pub use file::PolicyError;
+pub(crate) use hardware::with_hardware;

@@ -15,6 +15,7 @@ use crate::call::{
 use crate::device::{DeviceName, Identity};
 use crate::files::refusal;
 use crate::ops::sizes;
+use crate::policy::with_hardware;
 use crate::subject::SubjectOptions;
 use crate::tensor::{DType, LayoutKind};
 use serde::Deserialize;
@@ -114,7 +115,7 @@ impl Declared {
             facts,
             notices,
             variants,
-            policy: policy.into(),
+            policy: with_hardware(policy),
             workers,
         })
     }

@@ -15,6 +15,7 @@ use crate::call::{
     ScreenRule, Screened, Step, Subject, SubjectError, Tier, Variant,
 };
 use crate::device::{self, Device, DeviceError, DeviceOptions, Library, Module, Vendor};
+use crate::policy::with_hardware;
 use crate::subject::options::{NATIVE, SubjectOptions};
 use crate::tensor::DType;
 use rayon::prelude::*;
@@ -22,11 +23,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// With the hardware's departures, for a program that judges by [`Description::policy`] alone.
-const POLICY: &str = concat!(
-    include_str!("../../../adapters/policies/hardware.toml"),
-    include_str!("../../../kernels/policy.toml")
-);
+const POLICY: &str = include_str!("../../../kernels/policy.toml");
 
 pub(super) struct Native {
     description: Description,
@@ -105,7 +102,7 @@ fn describe(device: &dyn Device, options: &SubjectOptions, sources: &Sources) ->
         facts: identity.facts,
         notices: identity.notices,
         variants: registry::variants(&target),
-        policy: POLICY.into(),
+        policy: with_hardware(POLICY),
         workers: workers(device),
     }
 }
