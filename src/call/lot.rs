@@ -1,6 +1,6 @@
 //! Many cases that a subject makes from a few templates, and of which only some come back.
 //!
-//! The rule that makes them is here and in kernels/screen.cu, and both give the same bits.
+//! The host makes the copies here and the device in kernels/screen.cu, both with the same bits.
 
 use super::{Case, Outcome, Output};
 use crate::tensor::Tensor;
@@ -16,8 +16,8 @@ pub struct Lot {
     pub(crate) cases: Range<usize>,
     /// Whether a copy has values of its own. If not, it repeats its template.
     pub(crate) resamples: bool,
-    /// How many of the first cases the host judges even if the screen passes them, and as many of
-    /// the last if they have other values.
+    /// The host judges this many first cases even if the screen passes them. If the lot resamples,
+    /// it judges as many last ones too.
     pub(crate) samples: usize,
 }
 

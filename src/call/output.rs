@@ -6,8 +6,8 @@ use crate::tensor::Tensor;
 /// What a call returned, and what it left in memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Output {
-    /// The returned tensor, or the first of several, in any layout. For `index_add`, the old value that each add saw,
-    /// if the variant gives them.
+    /// The returned tensor, or the first of several, in any layout. For `index_add`, the old value
+    /// that each add saw, if the variant gives them.
     pub result: Option<Tensor>,
     /// The result's buffer before the call, if the subject filled one, so that its guards are judged.
     pub blank_result: Option<Tensor>,

@@ -206,7 +206,7 @@ impl<'a> Draw<'a> {
         self.fit(extent)
     }
 
-    /// A number from 1 to `max` that is no extent, drawn from the shape stream as those are.
+    /// Like [`Self::extent`], but for a count that the variant's limits on sizes do not bind.
     pub(crate) fn count(&mut self, max: usize) -> usize {
         self.pick_for_shape(extents(max)).min(max)
     }
@@ -216,9 +216,11 @@ impl<'a> Draw<'a> {
     /// The walk takes long strides, so that a few cases already span the range.
     pub fn leading_extent(&mut self, max: usize) -> usize {
         /// A prime above the number of boundaries, so that the walk visits each once.
-        const STRIDE: usize = 59;
+        const PERIOD: usize = 59;
+        const STRIDE: usize = 23;
         let count = BOUNDARIES.partition_point(|&extent| extent <= max.min(self.support.max_size));
-        let mut walk = (0..STRIDE).map(|step| (2 + step * 23) % STRIDE).filter(|&at| at < count);
+        let mut walk =
+            (0..PERIOD).map(|step| (2 + step * STRIDE) % PERIOD).filter(|&at| at < count);
         match walk.nth(self.shape_index) {
             Some(at) => self.fit(BOUNDARIES[at]),
             None => self.extent(max),

@@ -5,9 +5,9 @@
 
 use crate::float::Format;
 
-/// How a matrix is spread over a wave (a warp, or wavefront). Each set bit of a lane's number, and of an element's number
-/// within the lane, moves the element by some `[rows, columns]`. A bit that moves nothing makes
-/// two lanes hold the same elements.
+/// How a matrix is spread over a wave (a warp, or wavefront). Each set bit of a lane's number,
+/// and of an element's number within the lane, moves the element by some `[rows, columns]`. A bit
+/// that moves nothing makes two lanes hold the same elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fragment {
     lane_bits: &'static [[usize; 2]],

@@ -14,7 +14,7 @@ use std::ops::Range;
 #[derive(Clone, Copy)]
 pub(crate) struct Lots {
     templates: usize,
-    /// Of each template, itself included.
+    /// The cases that each template gives, itself included.
     copies: usize,
     resamples: bool,
 }
@@ -23,7 +23,9 @@ const ON_A_GPU: Lots = Lots { templates: 128, copies: 512, resamples: true };
 const SIMULATED: Lots = Lots { templates: 2, copies: 4, resamples: true };
 
 impl Lots {
-    /// Those of `check`, if its cases come in lots.
+    /// How the cases of `check` are dealt, if they come in lots.
+    ///
+    /// It goes by the family's name, since [`Family`] is released and can gain no field.
     pub(crate) fn of(check: &Check) -> Option<Self> {
         if FAMILIES.iter().any(|family| family.name == check.family.name) {
             return Some(Self::resampled(check.variant.support.pace));
@@ -36,7 +38,7 @@ impl Lots {
         if pace == Pace::Batched { ON_A_GPU } else { SIMULATED }
     }
 
-    /// The cases in one.
+    /// The number of cases in one lot.
     pub(crate) const fn size(self) -> usize {
         self.templates * self.copies
     }
@@ -47,7 +49,7 @@ impl Lots {
         Lot { templates: first..first + templates, cases, resamples, samples: templates }
     }
 
-    /// The lot that runs `cases`, which lie in one, unless they are so few that all would be samples.
+    /// The lot that runs `cases`, which must not span two. `None` if the host would judge them all.
     pub(crate) fn lot(self, cases: Range<usize>) -> Option<Lot> {
         (cases.len() > 2 * self.templates).then(|| self.holding(cases))
     }
@@ -147,7 +149,7 @@ pub(crate) fn rule(lot: &Lot, template: &Case, policy: &Policy) -> ScreenRule {
     }
 }
 
-/// The rule under no departure, since each of those allows more.
+/// It ignores departures. They only allow more, and the host applies them to what is flagged.
 fn product_rule(a: &Tensor, b: &Tensor, tf32: bool) -> ScreenRule {
     /// Keeps the device's bound inside the host's, although the two round differently.
     const INSIDE: f64 = 1.0 - 1.0 / (1 << 20) as f64;

@@ -14,8 +14,9 @@ use rayon::prelude::*;
 use std::ops::Range;
 use std::time::Instant;
 
-/// A round has as many slots as fit these bytes, and at most so many beside the planted one.
+/// A round has as many slots as fit these bytes.
 const ROUND_BYTES: usize = 512 << 20;
+/// The most slots in a round, not counting the one with the planted errors.
 const MAX_SLOTS: usize = 64;
 /// Once this many bytes have come back for flagged cases, later ones stay unjudged.
 const MAX_FLAGGED_BYTES: usize = 32 << 20;
@@ -74,9 +75,9 @@ impl<'a> Places<'a> {
 /// Tells from the screen's sums which cases are flagged.
 #[derive(Default)]
 struct Sieve {
-    /// That of the lot's first case, which its repeats must have too.
+    /// The digest of the lot's first case, which its repeats must have too.
     first_digest: Option<u64>,
-    /// Of all the cases so far, in order.
+    /// The digest of all the cases so far, in order.
     digest: u64,
 }
 
@@ -112,7 +113,7 @@ impl Sieve {
         planted: usize,
         staging: &[u8],
     ) -> Result<(), DeviceError> {
-        // That slot repeats the first, so where the first is wrong the planting may have righted it.
+        // The planted slot is a copy of slot 0. If that is wrong, the planted error may cancel its own.
         if [0, planted].into_iter().any(|slot| self.read(template, slot, staging).0) {
             return Ok(());
         }

@@ -20,11 +20,7 @@ impl Output {
     fn value(&self, cell: impl std::fmt::Display) -> String {
         match self.before.element().format() {
             Some(format) => {
-                format!(
-                    "host::real({}, {cell}, {})",
-                    self.name,
-                    format.fraction_mask().count_ones()
-                )
+                format!("host::real({}, {cell}, {})", self.name, format.fraction_bits)
             }
             None => format!("(double){}.integer({cell})", self.name),
         }
@@ -182,6 +178,6 @@ fn chain([dst, index, values, olds]: [Output; 4]) -> Option<String> {
         buffer("before", &dst.before),
         view("before", &dst),
         index.before.elements(),
-        dtype.format()?.fraction_mask().count_ones()
+        dtype.format()?.fraction_bits
     ))
 }
