@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import itertools
 import textwrap
 import zlib
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from .arrays import FP8, LONG_NAMES, OF_ML_DTYPES, Bytes
 # Longer stretches of a buffer are written as compressed bytes.
 MAX_LISTED = 300
 LONGEST_GUARD_PATTERN = 32
+# From this many equal neighbours on, a list writes them as one repeat.
+SHORTEST_RUN = 8
 STRUCT_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
 
 
@@ -103,8 +106,17 @@ def value_text(value: Any) -> str:
     return repr(short if value.dtype.type(short) == value else float(value))
 
 
+def joined(items: list[str], repeat: str) -> str:
+    """`items` with commas between them. Each long run is written once, by the template `repeat`."""
+    parts = []
+    for item, run in itertools.groupby(items):
+        count = len(list(run))
+        parts += [repeat.format(item, count)] if count >= SHORTEST_RUN else [item] * count
+    return ", ".join(parts)
+
+
 def listed(items: list[str], indent: str = "    ") -> str:
-    line = ", ".join(items)
+    line = joined(items, "*[{}] * {}")
     if len(line) <= 72:
         return f"[{line}]"
     rows = textwrap.wrap(line, 88, break_on_hyphens=False)
@@ -148,7 +160,7 @@ def buffer_source(operand: Operand, arena: Bytes, dialect: Dialect) -> tuple[lis
     # Only bits can say which NaN a cell holds, and a conversion to fp8 may be what is wrong.
     if np.isnan(values).any() or operand.dtype in FP8:
         if operand.dtype not in FP8:
-            shown = ", ".join(str(value) for value in values[start:end])
+            shown = joined([str(value) for value in values[start:end]], "{} ({} times)")
             statements = textwrap.wrap(shown, 88, initial_indent="# ", subsequent_indent="# ")
         texts = [f"{cell:#0{2 + 2 * bits.itemsize}x}" for cell in bits.tolist()]
         packed = f'struct.pack("<{bits.size}{STRUCT_CODES[bits.itemsize]}", *cells)'
