@@ -226,7 +226,7 @@ fn probes_and_their_faults_compile(
     #[case] fault: &str,
     #[case] capability: u32,
 ) {
-    let sources = super::Sources::new(None, super::Fault::named(fault).ok()).unwrap();
+    let sources = super::Sources::new(None, Some(super::Fault::named(fault).unwrap())).unwrap();
     let modules = sources.modules(&Chip::nvidia(capability)).unwrap();
     let (name, source) = modules.iter().find(|(name, _)| name == file).unwrap();
     crate::device::compile_with_nvrtc(name, source, capability).unwrap();
