@@ -231,6 +231,11 @@ impl Failure {
         self
     }
 
+    /// Drops the place, the witness and the map, which are about a tensor that only the judge had.
+    pub(crate) fn without_place(self) -> Self {
+        Self { place: String::new(), witness: None, map: None, ..self }
+    }
+
     /// Says what was expected and what came.
     pub fn values(self, expected: impl Into<String>, got: impl Into<String>) -> Self {
         Self { expected: expected.into(), got: got.into(), ..self }

@@ -4,11 +4,11 @@ use super::cache::Cache;
 use super::{DeviceError, DeviceOptions};
 use crate::process::{describe_exit, filled, output_within};
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 use std::time::Duration;
-use std::{fs, io};
 
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(600);
 const MAX_LINES_SHOWN: usize = 60;
@@ -100,15 +100,10 @@ pub(super) fn compile_by_command(
     source: &str,
     command: impl FnOnce(&Path, &Path) -> Command,
 ) -> Result<Vec<u8>, DeviceError> {
-    let no_folder = |error: io::Error| {
-        DeviceError::Environment(format!(
-            "cannot write a temporary file: {error}\nhint: set TMPDIR to a writable folder"
-        ))
-    };
-    let folder = crate::files::private_tempdir().map_err(no_folder)?;
+    let folder = crate::files::private_tempdir().map_err(DeviceError::no_temporary_file)?;
     let [input, output] =
         [extension, "out"].map(|extension| folder.path().join(name).with_extension(extension));
-    fs::write(&input, source).map_err(no_folder)?;
+    fs::write(&input, source).map_err(DeviceError::no_temporary_file)?;
     let ended = output_within(&mut command(&input, &output), TIME_LIMIT)
         .map_err(|error| refusal(compiler, name, &error.to_string()))?;
     let words = String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into_owned();

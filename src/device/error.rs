@@ -36,6 +36,12 @@ impl DeviceError {
         }
     }
 
+    pub(super) fn no_temporary_file(error: std::io::Error) -> Self {
+        Self::Environment(format!(
+            "cannot write a temporary file: {error}\nhint: set TMPDIR to a writable folder"
+        ))
+    }
+
     pub(super) fn no_room(bytes: usize) -> Self {
         Self::OutOfMemory(format!("{bytes} bytes"))
     }

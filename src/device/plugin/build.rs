@@ -113,11 +113,7 @@ impl Build {
         let flags = text.map_err(|error| error.to_string()).and_then(|text| flags_in(&text));
         let flags = flags.map_err(|problem| DeviceError::Usage(format!("{name}: {problem}")))?;
         let compiler = space.find_compiler()?;
-        let unwritable = |error| {
-            DeviceError::Environment(format!(
-                "cannot write a temporary file: {error}\nhint: set TMPDIR to a writable folder"
-            ))
-        };
+        let unwritable = DeviceError::no_temporary_file;
         let folder = crate::files::private_tempdir().map_err(unwritable)?;
         let scratch = folder.path().canonicalize().map_err(unwritable)?;
         fs::write(scratch.join("ulpwise.h"), HEADER).map_err(unwritable)?;

@@ -62,7 +62,5 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     let tried = [&inputs[..], &results];
     let failure = first_failure(pair, seen.allowed, &[inputs.len()], tried)
         .or_else(|| Overflows::default().add(pair, tried, notes));
-    // The place and the test would be those of a tensor that the call does not have.
-    let bare = |failure| Failure { place: String::new(), witness: None, map: None, ..failure };
-    failure.map_or(Verdict::Pass, |failure| bare(failure).into())
+    failure.map_or(Verdict::Pass, |failure| failure.without_place().into())
 }

@@ -62,9 +62,7 @@ fn judge_runs(
     let [x, result] = [|run: &Worst| run.x, result]
         .map(|of| Tensor::from_values(dtype, &[runs.len()], &Vec::from_iter(runs.iter().map(of))));
     let elements = Elements { operation, operands: &[&x], result: &result };
-    let failure = elements.judge(seen, &mut Notes::default()).failure()?.clone();
-    // The place and the test would be those of a tensor that the call does not have.
-    Some(Failure { place: String::new(), witness: None, map: None, ..failure })
+    Some(elements.judge(seen, &mut Notes::default()).failure()?.clone().without_place())
 }
 
 pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
