@@ -81,10 +81,6 @@ impl<'a> Expr<'a> {
         self.apply(Function::Rsqrt)
     }
 
-    pub fn abs(self) -> Self {
-        self.unary(Unary::Abs)
-    }
-
     /// The square, whose ball stops at 0.
     pub fn square(self) -> Self {
         self * self

@@ -73,20 +73,6 @@ impl<'a> Bounds<'a> {
         Ok(Self { formula, operands: operands.to_vec(), shapes, stages, legal, ideal })
     }
 
-    /// The ball of every element of every result, in row-major order.
-    pub fn balls(&self) -> Vec<Vec<Ball>> {
-        let pieces = self.for_each_piece(Errors::All, None, |_, piece| piece);
-        let of_result = |result| {
-            let pieces: Vec<_> = pieces.iter().filter(|piece| piece.result == result).collect();
-            let blocks: Vec<_> = pieces.iter().map(|piece| &piece.block).collect();
-            match pieces[0].share {
-                Some((axis, _)) => Block::concatenate(&blocks, axis).balls,
-                None => blocks[0].balls.clone(),
-            }
-        };
-        (0..self.formula.results().len()).map(of_result).collect()
-    }
-
     /// `visit` of each tile's number and pieces, in order; or of the `only` tile's.
     pub(super) fn for_each_piece<T: Send>(
         &self,

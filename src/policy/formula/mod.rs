@@ -25,7 +25,7 @@ mod sum;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use arithmetic::{Precision, Term};
-pub(crate) use assess::{Assessment, Element, Miss, OwnRule};
+pub(crate) use arithmetic::Precision;
+pub(crate) use assess::{Element, OwnRule};
 pub(crate) use ball::Ball;
 pub(crate) use evaluate::Bounds;

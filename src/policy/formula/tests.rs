@@ -4,6 +4,10 @@ mod kernels;
 mod outwards;
 mod tiles;
 
+use super::arithmetic::Term;
+use super::assess::Assessment;
+use super::block::Block;
+use super::evaluate::Errors;
 use super::*;
 use crate::formula::standard::{Attention, Visible, log_softmax, sigmoid, silu, softmax, var};
 use crate::formula::{Binary, Expr, Formula, Function, Reduction, View};
@@ -14,6 +18,22 @@ use rstest::rstest;
 
 const INF: f64 = f64::INFINITY;
 const NAN: f64 = f64::NAN;
+
+impl Bounds<'_> {
+    /// The ball of every element of every result, in row-major order.
+    fn balls(&self) -> Vec<Vec<Ball>> {
+        let pieces = self.for_each_piece(Errors::All, None, |_, piece| piece);
+        let of_result = |result| {
+            let pieces: Vec<_> = pieces.iter().filter(|piece| piece.result == result).collect();
+            let blocks: Vec<_> = pieces.iter().map(|piece| &piece.block).collect();
+            match pieces[0].share {
+                Some((axis, _)) => Block::concatenate(&blocks, axis).balls,
+                None => blocks[0].balls.clone(),
+            }
+        };
+        (0..self.formula.results().len()).map(of_result).collect()
+    }
+}
 
 fn precision(dtype: DType, declared: &[Behaviour]) -> Precision {
     Precision {
