@@ -43,6 +43,9 @@ impl Rule {
     }
 }
 
+/// A rule that a result may break, and that rule as a sentence.
+pub(crate) type Broken = (Rule, &'static str);
+
 /// A broken rule, with what shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -226,6 +229,11 @@ impl Failure {
     pub fn at(mut self, tensor: &str, index: &[usize]) -> Self {
         self.place = if index.is_empty() { tensor.into() } else { format!("{tensor}{index:?}") };
         self
+    }
+
+    /// Drops the place, the witness and the map, which are about a tensor that only the judge had.
+    pub(crate) fn without_place(self) -> Self {
+        Self { place: String::new(), witness: None, map: None, ..self }
     }
 
     /// Says what was expected and what came.

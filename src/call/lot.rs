@@ -1,8 +1,8 @@
 //! Many cases that a subject makes from a few templates, and of which only some come back.
 //!
-//! The rule that makes them is here and in kernels/screen.cu, and both give the same bits.
+//! The host makes the copies here and the device in kernels/screen.cu, both with the same bits.
 
-use super::{Case, Outcome};
+use super::{Case, Outcome, Output};
 use crate::tensor::Tensor;
 use std::ops::Range;
 
@@ -16,8 +16,8 @@ pub struct Lot {
     pub(crate) cases: Range<usize>,
     /// Whether a copy has values of its own. If not, it repeats its template.
     pub(crate) resamples: bool,
-    /// How many of the first cases the host judges even if the screen passes them, and as many of
-    /// the last if they have other values.
+    /// The host judges this many first cases even if the screen passes them. If the lot resamples,
+    /// it judges as many last ones too.
     pub(crate) samples: usize,
 }
 
@@ -86,7 +86,7 @@ fn resampled(template: &Tensor, key: u64) -> Tensor {
 
 impl Lot {
     /// The most operands and results of a call.
-    pub(crate) const MAX_TENSORS: usize = 8;
+    const MAX_TENSORS: usize = 8;
 
     /// The position among the templates of the one that case `index` copies.
     pub(crate) fn template_of(&self, index: usize) -> usize {
@@ -109,6 +109,13 @@ impl Lot {
             });
         }
         case
+    }
+
+    /// The outcomes of a `case` that came back with only its `last`. Any earlier step sets a switch.
+    pub(crate) fn outcomes(case: &Case, last: Outcome) -> Vec<Outcome> {
+        let mut outcomes = vec![Outcome::Done(Output::default()); case.steps.len() - 1];
+        outcomes.push(last);
+        outcomes
     }
 
     /// Whether case `index` is one of the samples.

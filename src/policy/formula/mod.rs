@@ -13,9 +13,6 @@
 //! | `plan.rs`, `evaluate.rs` | cutting a formula into tiles, and evaluating them |
 //! | `assess.rs` | holding results against their balls |
 
-// Each operation that is judged by formula uses its own part of this.
-#![allow(dead_code, unused_imports)]
-
 mod arithmetic;
 mod assess;
 mod ball;
@@ -28,7 +25,7 @@ mod sum;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use arithmetic::{Precision, Term};
-pub(crate) use assess::{Assessment, Broken, Element, Miss, OwnRule};
+pub(crate) use arithmetic::Precision;
+pub(crate) use assess::{Element, OwnRule};
 pub(crate) use ball::Ball;
 pub(crate) use evaluate::Bounds;

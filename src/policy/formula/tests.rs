@@ -4,6 +4,10 @@ mod kernels;
 mod outwards;
 mod tiles;
 
+use super::arithmetic::Term;
+use super::assess::Assessment;
+use super::block::Block;
+use super::evaluate::Errors;
 use super::*;
 use crate::formula::standard::{Attention, Visible, log_softmax, sigmoid, silu, softmax, var};
 use crate::formula::{Binary, Expr, Formula, Function, Reduction, View};
@@ -14,6 +18,22 @@ use rstest::rstest;
 
 const INF: f64 = f64::INFINITY;
 const NAN: f64 = f64::NAN;
+
+impl Bounds<'_> {
+    /// The ball of every element of every result, in row-major order.
+    fn balls(&self) -> Vec<Vec<Ball>> {
+        let pieces = self.for_each_piece(Errors::All, None, |_, piece| piece);
+        let of_result = |result| {
+            let pieces: Vec<_> = pieces.iter().filter(|piece| piece.result == result).collect();
+            let blocks: Vec<_> = pieces.iter().map(|piece| &piece.block).collect();
+            match pieces[0].share {
+                Some((axis, _)) => Block::concatenate(&blocks, axis).balls,
+                None => blocks[0].balls.clone(),
+            }
+        };
+        (0..self.formula.results().len()).map(of_result).collect()
+    }
+}
 
 fn precision(dtype: DType, declared: &[Behaviour]) -> Precision {
     Precision {
@@ -191,7 +211,7 @@ fn attention_has_no_rule_for_a_blind_query_or_for_values_that_overflow() {
 
 fn assessed(define: Define, dtype: DType, row: &[f64], got: &[f64]) -> (Assessment, Tensor) {
     let result = Tensor::from_values(dtype, &[got.len()], got);
-    (of_row(define, dtype, &[], row, |bounds| bounds.assess(&[&result])), result)
+    (of_row(define, dtype, &[], row, |bounds| bounds.assess(&[&result], |_, _, _| None)), result)
 }
 
 #[rstest]
@@ -231,7 +251,7 @@ fn a_lost_element_is_shown_before_an_inexact_one() {
 #[case(1.0, INF, "spurious-infinity")]
 #[case(1.0, 3.0, "outside-bound")]
 fn each_kind_of_miss_has_its_rule(#[case] x: f64, #[case] got: f64, #[case] rule: &str) {
-    assert_eq!(assessed(|x| x * 2.0, F32, &[x], &[got]).0.miss.unwrap().broken.rule.name, rule);
+    assert_eq!(assessed(|x| x * 2.0, F32, &[x], &[got]).0.miss.unwrap().broken.0.name, rule);
 }
 
 #[test]
@@ -247,10 +267,7 @@ fn a_wide_ball_fails_what_is_outside_it_but_is_no_evidence() {
 
 #[test]
 fn an_operation_may_put_its_own_rule_in_place_of_a_ball() {
-    let rule = Broken {
-        rule: crate::call::Rule::definition("not-a-probability"),
-        message: "a softmax lies in [0, 1]",
-    };
+    let rule = (crate::call::Rule::definition("not-a-probability"), "a softmax lies in [0, 1]");
     let own = |_, ball: Ball, _| (!ball.has_rule()).then_some((rule, Ball::spanning(0.0, 1.0)));
     let result = Tensor::from_values(F32, &[2], &[0.5, NAN]);
     let miss = of_row(
@@ -258,7 +275,7 @@ fn an_operation_may_put_its_own_rule_in_place_of_a_ball() {
         F32,
         &[],
         &[1e38; 2],
-        |bounds| bounds.assess_with(&[&result], own).miss.unwrap(),
+        |bounds| bounds.assess(&[&result], own).miss.unwrap(),
     );
     assert_eq!((miss.broken, miss.element.position), (rule, 1));
 }

@@ -2,6 +2,7 @@
 
 mod formulas;
 pub(super) mod names;
+mod settings;
 mod supports;
 
 pub(crate) use formulas::Traced;
@@ -14,6 +15,7 @@ use crate::call::{
 use crate::device::{DeviceName, Identity};
 use crate::files::refusal;
 use crate::ops::sizes;
+use crate::policy::with_hardware;
 use crate::subject::SubjectOptions;
 use crate::tensor::{DType, LayoutKind};
 use serde::Deserialize;
@@ -113,7 +115,7 @@ impl Declared {
             facts,
             notices,
             variants,
-            policy: policy.into(),
+            policy: with_hardware(policy),
             workers,
         })
     }
