@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import itertools
 import os
 from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from numbers import Integral
-from typing import Any
+from typing import Any, NoReturn
+
+import numpy as np
 
 from .arrays import Arrays, load_ml_dtypes
 from .devices import Device, hide_others
@@ -23,8 +26,11 @@ ARRAY_TYPES = {
     "cupy": ("cupy_arrays", "CupyArrays"),
     "jax": ("jax_arrays", "JaxArrays"),
 }
+MAX_SHAPES = 1024
+MAX_ITEMS = 1 << 16
+MAX_DEPTH = 16
 NO_SHAPES = (
-    "SHAPES is ignored, since it is no dict of lists of extents\n"
+    f"SHAPES is ignored, since it is no dict of lists of up to {MAX_SHAPES} shapes\n"
     'hint: write SHAPES = {"matmul": [{"m": 1, "k": 7168, "n": 4096}]}'
 )
 
@@ -76,9 +82,9 @@ class Subject:
             "formulas": self.functions.formulas,
             "unknown": self.functions.unknown,
             "notices": notices,
-            "shapes": plain(shapes),
-            "supports": plain(getattr(self.module, "SUPPORTS", None)),
-            "workers": plain(getattr(self.module, "WORKERS", None)),
+            "shapes": plain(shapes, f"{self.name}: SHAPES"),
+            "supports": plain(getattr(self.module, "SUPPORTS", None), f"{self.name}: SUPPORTS"),
+            "workers": plain(getattr(self.module, "WORKERS", None), f"{self.name}: WORKERS"),
             "makes_giants": True,
             "lacks": arrays.lacks,
             "unavailable": arrays.unavailable(),
@@ -96,19 +102,40 @@ def are_shapes(declared: Any) -> bool:
         return isinstance(shape, dict) and bool(shape) and all(map(is_size, shape.values()))
 
     return isinstance(declared, dict) and all(
-        isinstance(shapes, (list, tuple)) and all(map(is_shape, shapes))
+        isinstance(shapes, (list, tuple))
+        and len(shapes) <= MAX_SHAPES
+        and all(map(is_shape, shapes))
         for shapes in declared.values()
     )
 
 
-def plain(value: Any) -> Any:
-    """`value` as JSON: sets and ranges become lists, and dtypes their names."""
+def plain(value: Any, where: str, depth: int = 0) -> Any:
+    """`value` as JSON: sets, ranges and arrays become lists, and dtypes their names."""
+
+    def refuse(problem: str, remedy: str) -> NoReturn:
+        raise UsageError(f"{where} {problem}\nhint: {remedy}")
+
+    if depth > MAX_DEPTH:
+        refuse(f"is nested over {MAX_DEPTH} deep", "no dict or list in it may hold itself")
+    if isinstance(value, (np.ndarray, np.generic)) and not value.ndim:
+        value = value.item()
     if value is None or isinstance(value, (bool, str)):
         return value
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {
+            str(key): plain(item, f"{where}[{key!r}]", depth + 1) for key, item in value.items()
+        }
     if isinstance(value, type):
         return value.__name__
-    if hasattr(value, "__index__") or (isinstance(value, float) and value.is_integer()):
+    # An array has an `__index__` too, which fails.
+    is_whole = hasattr(value, "__index__") and getattr(value, "ndim", 0) == 0
+    if is_whole or (isinstance(value, float) and value.is_integer()):
+        if not -(2**63) <= int(value) < 2**64:
+            refuse("has a number beyond 64 bits", "for no limit, leave the setting out")
         return int(value)
-    return [plain(item) for item in value] if isinstance(value, Iterable) else str(value)
+    if not isinstance(value, Iterable):
+        return str(value)
+    items = list(itertools.islice(value, MAX_ITEMS + 1))
+    if len(items) > MAX_ITEMS:
+        refuse(f"has over {MAX_ITEMS} items", "for no limit, leave the setting out")
+    return [plain(item, where, depth + 1) for item in items]

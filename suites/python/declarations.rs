@@ -42,7 +42,7 @@ def tiled(x, axis):
 VARIANTS = {'argmax': {'tiled': tiled, 'plain': np.argmax}}
 SUPPORTS = {'dtypes': {np.float32, 'fp16'}, 'argmax/tiled': {
     'dtypes': [np.dtype('f4')], 'layouts': 'contiguous', 'ranks': range(2, 3),
-    'size_multiple': 8, 'max_size': 64}}",
+    'size_multiple': np.array([2, 8]), 'max_size': np.float32(64), 'simulated': np.False_}}",
     );
     fixture.run("argmax/limits").ends(0, &["3 passed"]);
     assert_eq!(fixture.check("argmax/limits/f32/tiled")["declined"], 0);
@@ -124,6 +124,9 @@ fn a_missing_package_comes_with_its_remedy(
 #[case("ARRAYS = 'jax'", "--on xpu", 3, "pass `--on cpu`")]
 #[case("ARRAYS = 'tensorflow'", "", 2, "ARRAYS must be one of")]
 #[case("SUPPORTS = {'dtypes': ['f8']}", "", 2, "\"f8\" is none of")]
+#[case("SUPPORTS = {'ranks': range(10**12)}", "", 2, "['ranks'] has over 65536 items")]
+#[case("SUPPORTS = {'max_size': 10**400}", "", 2, "['max_size'] has a number beyond 64 bits")]
+#[case("SUPPORTS = {}; SUPPORTS['argmax'] = SUPPORTS", "", 2, "nested over 16 deep")]
 #[case("VARIANTS = {'argmax': {'a b': max}}", "", 2, "not shell-safe")]
 #[case("VARIANTS = {'softmax': {'a': max}}", "", 2, "'softmax', which is none of")]
 #[case("argmax = 3", "", 2, "must be a function")]

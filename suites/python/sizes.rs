@@ -50,6 +50,7 @@ const AT_ONE_SIZE: &str = "if (rows, n) == (3, 777): at[-1] = 0";
 #[case::filtered_out("", "argmax/limits --shape n=9", 0, "leave out the checks of --shape")]
 #[case::not_declared("SUPPORTS['max_size'] = 99", "argmax/shapes --shape n=777", 4, "1 skipped")]
 #[case::a_global_of_its_own("SHAPES = [(3, 4)]", "argmax/limits", 0, "SHAPES is ignored")]
+#[case::too_many("SHAPES = {'argmax': [{'n': 1}] * 1025}", "argmax/limits", 0, "up to 1024 shapes")]
 #[case::an_unknown_key("SHAPES = {'small': [{'n': 1}]}", "argmax/limits", 0, "no such operation")]
 #[ignore = "needs Python with ci/python-requirements.txt"]
 fn the_users_shapes(
