@@ -95,6 +95,12 @@ impl Input {
                 "has a shape that is not up to {MAX_RANK} names, numbers and multiples, as in \"m 2*h 3\""
             ));
         }
+        // In a built-in signature it stands for an extent that a rule of the operation gives.
+        if self.shape.split([' ', '*']).any(|word| word == "_") {
+            return Err(
+                "has an extent called `_`\nhint: give each extent a name, as in \"m n\"".into()
+            );
+        }
         let mut words = all.iter().flat_map(|input| input.shape.split([' ', '*']));
         let is_name = |word: &str| word.parse::<usize>().is_err();
         match (&self.index, self.range()) {

@@ -146,7 +146,7 @@ fn a_policy_goes_by_a_formulas_name(#[case] name: &str, #[case] code: i32, #[cas
 #[case("", "triple/shapes/f32 --shape n=5", 1, "result[0, 4]")]
 #[case("SHAPES = {'triple': [{'n': 5}]}", "*le/shapes/f32/*", 1, "1 passed, 1 failed")]
 #[case("", "triple --shape rows=5", 2, "they have m,n")]
-#[case("", "triple --shape m=99999,n=99999", 2, "too large")]
+#[case("", "triple --shape m=99999,n=99999", 2, "134217728 elements at most")]
 #[ignore = "needs Python with ci/python-requirements.txt"]
 fn a_shape_names_a_formulas_own_extents(
     #[case] text: &str,
@@ -155,6 +155,17 @@ fn a_shape_names_a_formulas_own_extents(
     #[case] words: &str,
 ) {
     Fixture::new(&format!("{PAIR}\n{text}")).run(arguments).ends(code, &[words]);
+}
+
+#[rstest]
+#[case("m _", "an extent called `_`")]
+#[case("m 100000000", "134217728 elements at most")]
+#[case("100000000 100000000", "put its size in SHAPES")]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_shape_that_no_case_can_have_is_refused(#[case] shape: &str, #[case] words: &str) {
+    let formula = format!("{{'reference': abs, 'inputs': {{'x': '{shape}'}}}}");
+    let text = format!("OPERATIONS = {{'own': abs}}\nFORMULAS = {{'own': {formula}}}");
+    Fixture::new(&text).run("own/random/f32").ends(2, &[words]);
 }
 
 #[test]

@@ -35,16 +35,21 @@ pub(in crate::cli) fn select(
     Ok(checks)
 }
 
-/// Refuses a shape that suits no selected operation, or that is too large for one.
+/// Refuses a shape that suits no selected operation, or that one with its extents cannot take.
 pub(in crate::cli) fn check_shapes(
     checks: &[Check],
     filters: &[String],
     shapes: &[Shape],
 ) -> Result<(), Error> {
-    let selection = Selection(filters.to_vec());
-    let selected = Vec::from_iter(checks.iter().filter(|check| selection.matches(&check.id())));
+    let matching = |filters: Vec<String>| {
+        let selection = Selection(filters);
+        Vec::from_iter(checks.iter().filter(|check| selection.matches(&check.id())))
+    };
+    let selected = matching(filters.to_vec());
     // A filter such as `argmax/shapes` selects nothing if the shape is at fault.
-    let meant = if selected.is_empty() { checks.iter().collect() } else { selected.clone() };
+    let operations = filters.iter().filter_map(|own| Some(format!("{}/*", own.split_once('/')?.0)));
+    let widening = [filters.to_vec(), operations.collect(), Vec::new()].into_iter();
+    let meant = widening.map(matching).find(|own| !own.is_empty()).unwrap_or_default();
     let variants = || meant.iter().map(|check| &check.variant);
     for shape in shapes {
         let mut takers = variants().filter(|own| sizes::has_extents(own, shape)).peekable();
@@ -59,7 +64,7 @@ pub(in crate::cli) fn check_shapes(
         }
         takers.try_for_each(|own| sizes::takes_shape(own, shape)).map_err(|problem| {
             bad_input(format!(
-                "--shape {shape} is too large: {problem}\nhint: make it smaller, or select other operations"
+                "cannot use --shape {shape}: {problem}\nhint: change it, or select other operations"
             ))
         })?;
     }

@@ -1,7 +1,8 @@
 //! A subject's `FORMULAS`, as Python has traced them. docs/formulas.md describes them.
 
-use crate::call::{Declaration, Definition, Input, Operation};
+use crate::call::{Declaration, Definition, Input, Operation, Shape};
 use crate::formula::{Formula, FormulaError, Id, Node};
+use crate::tensor::MAX_ELEMENTS;
 use serde::Deserialize;
 
 #[derive(Clone, Deserialize)]
@@ -45,7 +46,18 @@ impl Traced {
         if !for_any_size {
             return Ok(definition);
         }
+        let too_large = |problem| {
+            format!(
+                "{} is too large: {problem}\n\
+                 hint: give a long extent a name in place of its number, and put its size in SHAPES",
+                definition.signature(),
+            )
+        };
         definition.unrelated_sizes().map_err(|error| {
+            // Only the limit on work blames no step.
+            if error.node.is_none() {
+                return too_large(error.problem);
+            }
             format!(
                 "the reference does not suit every size of {}: {}\n\
                  hint: give extents that must be equal one name, and write \"2*h\" for one that must be even",
@@ -53,6 +65,7 @@ impl Traced {
                 located(error),
             )
         })?;
+        definition.takes(&Shape::default(), MAX_ELEMENTS / 2).map_err(too_large)?;
         Ok(definition)
     }
 }
