@@ -2,11 +2,11 @@
 
 use super::input::{self, InputError};
 use super::model::id_parts;
-use super::{CheckRecord, Report};
+use super::{CheckRecord, FindingRecord, Report};
 use crate::files::{abridged, check_format};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 pub(super) const JSON: &str = "report.json";
@@ -114,6 +114,19 @@ pub(super) fn check_ids<'a>(ids: impl Iterator<Item = &'a str>) -> Result<(), St
     Ok(())
 }
 
+/// Refuses more findings than `merge` could group: it compares each pair within an operation.
+fn check_findings(findings: &[FindingRecord]) -> Result<(), String> {
+    const MAX_FINDINGS: usize = 1024;
+    let mut counts = HashMap::<&str, usize>::new();
+    findings.iter().for_each(|finding| *counts.entry(&finding.operation).or_default() += 1);
+    counts.into_iter().find(|&(_, count)| count > MAX_FINDINGS).map_or(Ok(()), |(name, count)| {
+        Err(format!(
+            "it has {count} findings of {name}, which is beyond the limit of {MAX_FINDINGS}\n\
+             hint: repeat the run on fewer checks"
+        ))
+    })
+}
+
 impl Report {
     /// Reads the report at `path`: a report.json, or a folder with one.
     pub fn load(path: &Path) -> Result<Self, InputError> {
@@ -122,6 +135,7 @@ impl Report {
 
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let report = parse(text, |report: &Self| report.format)?;
+        check_findings(&report.findings)?;
         check_ids(report.checks.iter().map(|check| check.id.as_str())).map(|()| report)
     }
 }

@@ -153,8 +153,9 @@ impl FromStr for Condition {
             let (name, size) = text.split_once(" > ")?;
             Some((Feature::LargerThan(size.parse().ok()?), name))
         };
-        let (feature, names) = (PHRASES.iter().find_map(fits).or_else(size))
-            .ok_or_else(|| format!("`{text}` is no trigger that this release knows"))?;
+        let (feature, names) = (PHRASES.iter().find_map(fits).or_else(size)).ok_or_else(|| {
+            format!("`{text}` is no trigger that this release knows: copy one from a finding")
+        })?;
         Ok(Self::new(feature, names.split(" or ").filter(|name| !name.is_empty())))
     }
 }
@@ -307,6 +308,11 @@ impl TryFrom<String> for Trigger {
 
     fn try_from(text: String) -> Result<Self, String> {
         let text = Vec::from_iter(text.split_whitespace()).join(" ");
+        // Comparing two triggers takes the product of their lengths.
+        const MAX_CONDITIONS: usize = 256;
+        if text.split(" and ").count() > MAX_CONDITIONS {
+            return Err(format!("a trigger has at most {MAX_CONDITIONS} conditions"));
+        }
         text.split(" and ").map(str::parse).collect()
     }
 }

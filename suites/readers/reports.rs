@@ -16,6 +16,7 @@ pub const TESTS: &[Test] = tests![
     damaged_reports_are_refused_or_can_be_compared,
     damaged_shards_are_refused_or_can_be_merged,
     ids_that_claim_a_huge_matrix,
+    too_many_findings,
     many_metrics_of_many_variants_make_a_page_in_proportion,
     shards_that_make_no_whole_run,
     a_file_beyond_the_limit_is_not_read,
@@ -99,6 +100,13 @@ fn ids_that_claim_a_huge_matrix() {
     refused(ulpwise("merge shard.json --out out"), &["256 operations or dtypes"]);
     let long = json!([{"id": format!("rng/range/f32/{}", "v".repeat(1 << 20)), "status": "pass"}]);
     refused(Report::load(&write("long.json", shard([1, 1], long))), &["4096 bytes"]);
+}
+
+fn too_many_findings() {
+    let mut report = sample();
+    let finding = |n| json!({"operation": "sum", "trigger": format!("x{n} is set")});
+    report["findings"] = (0..1025).map(finding).collect();
+    refused(Report::load(&write("report.json", report.to_string())), &["1025 findings of sum"]);
 }
 
 fn many_metrics_of_many_variants_make_a_page_in_proportion() {

@@ -19,6 +19,7 @@ pub const TESTS: &[Test] = tests![
     a_metric_file_of_millions_of_lines,
     a_refusal_does_not_quote_a_long_line_whole,
     a_file_that_never_ends,
+    a_trigger_of_too_many_conditions,
     deep_nesting,
     a_newer_format,
 ];
@@ -100,6 +101,12 @@ fn a_file_that_never_ends() {
     refused(Policy::load(endless), &["beyond the limit of 1048576 bytes"]);
     refused(Baseline::load(endless), &["beyond the limit of 33554432 bytes"]);
     refused(Source::load(endless), &["beyond the limit of 33554432 bytes"]);
+}
+
+fn a_trigger_of_too_many_conditions() {
+    let long = Vec::from_iter((0..10_000).map(|n| format!("x{n} is set"))).join(" and ");
+    let text = fixture_text("reports/baseline-2.toml").replace("n > 256", &long);
+    refused(Baseline::load(&write("long.toml", text)), &["line 6", "at most 256 conditions"]);
 }
 
 fn deep_nesting() {
