@@ -47,8 +47,13 @@ impl SavedRound {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+        let Version { format } = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        check_format(format, FORMAT)?;
         let round: Self = serde_json::from_str(text).map_err(|error| error.to_string())?;
-        check_format(round.format, FORMAT)?;
         match round.memory {
             Some(..MIN_MEMORY) => Err(format!("its memory is below {MIN_MEMORY} bytes")),
             _ => Ok(round),

@@ -20,6 +20,7 @@ use ulpwise::{ops, report::terminal, runner};
 
 pub const TESTS: &[Test] = tests![
     damaged_files_are_refused_or_can_be_judged_and_shrunk,
+    damaged_formulas_are_refused_or_can_be_judged_and_shrunk,
     any_views_are_refused_or_can_be_judged_and_shrunk,
     a_header_that_claims_a_huge_tensor,
     strides_that_leave_the_buffer,
@@ -158,6 +159,50 @@ fn damaged_files_are_refused_or_can_be_judged_and_shrunk() {
     campaign(3000, |rng| load(damaged(rng, &samples)).map(|saved| consume(rng, &saved)));
 }
 
+/// A call of a formula with every kind of step.
+fn formula() -> Value {
+    let nodes = json!([
+        {"input": 0},
+        {"input": 1},
+        {"view": [{"part": {"axis": -1, "part": 1, "parts": 2}}, 0]},
+        {"view": [{"slice": {"axis": 1, "start": 1, "stop": null, "step": -1}}, 0]},
+        {"concatenate": {"of": [2, 3], "axis": 1}},
+        {"view": [{"swap_axes": [0, 1]}, 0]},
+        {"matmul": [4, 5]},
+        {"scan": {"scan": "sort", "of": 6, "axis": 1}},
+        {"sum_groups": {"of": 0, "like": 7, "axis": 1}},
+        {"positions": {"like": 8, "axis": 0}},
+        {"apply": ["exp", 8]},
+        {"where": [9, 7, 10]},
+        {"view": [{"new_axis": 1}, 1]},
+        {"take": {"of": 11, "indices": 12, "axis": -1}},
+        {"view": [{"index": {"axis": 1, "index": 0}}, 13]},
+        {"reduce": {"reduction": "mean", "of": 14, "axes": [0], "keep": true}},
+        {"extent": {"like": 0, "axis": 1}},
+        {"constant": "0.5"},
+        {"binary": ["divide", 17, 16]},
+        {"unary": ["rounded", 18]},
+        {"binary": ["add", 15, 19]},
+    ]);
+    json!({
+        "call": "general",
+        "operation": "formula",
+        "arguments": [{"tensor": view(0, &[2, 4], &[4, 1])}, {"tensor": view(1, &[2], &[1])}],
+        "definition": {
+            "name": "own",
+            "inputs": [{"shape": "m 2*h", "range": ["0.0", "1.0"]}, {"shape": "m", "index": "h"}],
+            "formula": {"inputs": ["x", "at"], "nodes": nodes, "results": [20]},
+        },
+    })
+}
+
+fn damaged_formulas_are_refused_or_can_be_judged_and_shrunk() {
+    let sound = formula();
+    campaign(5000, |rng| {
+        load(file(&[mutate::json(rng, &sound)], &["F32", "I64"])).map(|saved| consume(rng, &saved))
+    });
+}
+
 /// Shapes that fit together, under strides that overlap, repeat or lead far away.
 fn any_view(rng: &mut Rng) -> Vec<u8> {
     let [batch, m, n, k] = [(); 4].map(|()| pick(rng, &[0, 1, 1, 2, 2, 3, 5, 17, 1 << 14]));
@@ -277,6 +322,9 @@ fn deep_nesting() {
 fn a_newer_format() {
     let header = json!({"__metadata__": {"ulpwise": r#"{"format": 3, "steps": "of a new kind"}"#}});
     refused(load(desk::safetensors(&header.to_string(), &[])), &["format 3", "upgrade ulpwise"]);
+    let header = json!({"__metadata__": {"ulpwise-burn": r#"{"format": 2, "novelty": 1}"#}});
+    write("burn", desk::safetensors(&header.to_string(), &[]));
+    refused(ulpwise("replay burn --on sim32"), &["format 2", "upgrade ulpwise"]);
 }
 
 /// Of the first cases of each family, also behind a lead-in of all the others.
