@@ -7,7 +7,7 @@ use std::path::Path;
 
 const MAX_FILE_BYTES: u64 = 4 << 30;
 /// An empty tensor's buffer still spans its other extents, which cost a file nothing to claim.
-const MAX_EXTENT_IF_EMPTY: usize = 1 << 24;
+pub(crate) const MAX_EXTENT_IF_EMPTY: usize = 1 << 24;
 const MAX_KEYS_SHOWN: usize = 20;
 const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 const KNOWN_DTYPES: &str = "hint: save it as float16, bfloat16, float32, float64 or integers";

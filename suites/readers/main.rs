@@ -14,6 +14,7 @@ mod mutate;
 mod python;
 mod replay;
 mod reports;
+mod requests;
 mod settings;
 mod tensors;
 mod worker;
@@ -34,6 +35,7 @@ fn main() -> ExitCode {
         replay::TESTS,
         replay::WITH_NUMPY,
         reports::TESTS,
+        requests::TESTS,
         settings::TESTS,
         tensors::TESTS,
         worker::TESTS,

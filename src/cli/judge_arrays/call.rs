@@ -7,7 +7,7 @@ use crate::cli::check::is_reduced;
 use crate::cli::inputs::{fitted, with_broadcast_mask};
 use crate::files::refusal;
 use crate::subject::{Traced, nearest};
-use crate::tensor::file::Array;
+use crate::tensor::file::{Array, MAX_EXTENT_IF_EMPTY};
 use crate::tensor::{Element, Layout, MAX_ELEMENTS, MAX_RANK, Tensor};
 use serde::Deserialize;
 use serde_json::Value;
@@ -40,7 +40,9 @@ impl Shaped {
     pub fn receive(&mut self, input: &mut impl Read) -> io::Result<()> {
         let size = self.shape.iter().copied().fold(self.element.size(), usize::saturating_mul);
         if size > MAX_ELEMENTS * self.element.size() {
-            return Err(io::Error::other(format!("an array may have {MAX_ELEMENTS} elements")));
+            return Err(io::Error::other(format!(
+                "an array may have {MAX_ELEMENTS} elements\nhint: judge a part of it"
+            )));
         }
         self.bytes = vec![0; size];
         input.read_exact(&mut self.bytes)
@@ -52,6 +54,13 @@ impl Shaped {
             return Err(format!(
                 "an array may have {MAX_RANK} axes, and one has the shape {shape:?}\n\
                  hint: reshape the operands and the result alike"
+            ));
+        }
+        let others = shape.iter().fold(1_usize, |all, &extent| all.saturating_mul(extent.max(1)));
+        if bytes.is_empty() && others > MAX_EXTENT_IF_EMPTY {
+            return Err(format!(
+                "the other extents of an empty array may multiply to {MAX_EXTENT_IF_EMPTY}, and one \
+                 has the shape {shape:?}\nhint: judge a part of it"
             ));
         }
         let tensor = Tensor::of_elements(element, Layout::row_major(&shape), bytes);

@@ -63,7 +63,15 @@ fn judge(request: Request) -> Result<(&'static str, String), String> {
     })
 }
 
-fn receive(input: &mut impl BufRead) -> io::Result<Option<Request>> {
+/// The next request, or `None` once the input has closed.
+fn receive(input: &mut impl BufRead) -> Result<Option<Request>, String> {
+    let remedy = "call this command through ulpwise_gpu.assert_conforms of the same release";
+    let unreadable =
+        |error| format!("cannot read the request: {}", crate::files::refusal(error, remedy));
+    read_request(input).map_err(unreadable)
+}
+
+fn read_request(input: &mut impl BufRead) -> io::Result<Option<Request>> {
     let mut line = String::new();
     if input.read_line(&mut line)? == 0 {
         return Ok(None);

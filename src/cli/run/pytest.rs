@@ -25,7 +25,12 @@ pub(in crate::cli) struct Arguments {
 }
 
 pub(in crate::cli) fn main(Arguments { only, run }: &Arguments) -> Result<Exit, Error> {
-    let only = crate::files::read_text(only, MAX_LIST_BYTES).map_err(bad_input)?;
+    let only = crate::files::read_text(only, MAX_LIST_BYTES).map_err(|error| {
+        bad_input(format!(
+            "cannot read {}: {error}\nhint: name a file of check ids",
+            only.display()
+        ))
+    })?;
     let only = HashSet::<&str>::from_iter(only.lines());
     let folder = Folder::claim(&run.out)?;
     let prepared = run.target.prepare(false)?;
