@@ -20,6 +20,7 @@ def argmax(x, axis):
 #[case::decoding("decode-sizes", "if rows == 8 and n > 100_000: at[:] = at[0]")]
 #[case::grid("grid-limits", "at.reshape(-1)[1 << 19:] = 0")]
 #[case::many_long_rows("size-pairs", "if rows >= 32 and n >= 128_000: at[-1] = 0")]
+#[case::corner_tile("ragged-sizes", "if min(rows, n) > 64 and rows % 32 and n % 64: at[-1] = 0")]
 #[case::strides("large-layouts", "if x.size > 60_000 and not x.flags.c_contiguous: at[...] = 0")]
 #[case::special("large-values", "if x.size > 60_000: at = np.argmax(np.nan_to_num(x), -1)")]
 #[ignore = "needs Python with ci/python-requirements.txt"]
@@ -27,6 +28,24 @@ fn a_family_catches_its_kind(#[case] family: &str, #[case] fault: &str) {
     let filter = format!("argmax/{family} --fail-fast");
     Fixture::new(&argmax(fault)).run(&filter).ends(1, &[]);
     Fixture::new(&argmax("")).run(&format!("{filter} --cases 4")).ends(0, &["1 passed"]);
+}
+
+/// Above 8,192 elements, the lanes that pad a row to a multiple of 8 count as zeros.
+#[rstest]
+#[case::padded_lanes("-n % 8 * (n > 8192)", 1)]
+#[case::none("0", 0)]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_large_mean_shows_padding_in_a_long_row(#[case] lanes: &str, #[case] code: i32) {
+    let text = format!(
+        "SUPPORTS = {{'dtypes': ['f16']}}
+def norm(x, weight, bias, eps):
+    wide, n = x.astype(np.float64), x.shape[-1]
+    mean = wide.mean(-1, keepdims=True)
+    variance = wide.var(-1, keepdims=True) + ({lanes}) * mean**2 / n
+    return ((wide - mean) / np.sqrt(variance + eps) * weight + bias).astype(x.dtype)
+OPERATIONS = {{'layer_norm': norm}}"
+    );
+    Fixture::new(&text).run("layer_norm/long-offset --fail-fast").ends(code, &[]);
 }
 
 #[rstest]

@@ -64,6 +64,23 @@ pub(in crate::ops) fn short(draw: &mut Draw<'_>) -> Geometry {
     Geometry::of_rows(draw, rows, length).without_ties(draw)
 }
 
+/// A few rows of 1,024 to 65,536 elements: long enough to be split, with bounds that are still tight.
+pub(in crate::ops) fn middling(draw: &mut Draw<'_>) -> Geometry {
+    let length = any_octave(draw, 1 << 10, 1 << 16);
+    few_rows(draw, length, 1 << 15)
+}
+
+/// The family that puts a large mean to [`middling`] rows. `base` has its operations and generator.
+pub(in crate::ops) const fn long_offset(base: Family) -> Family {
+    Family {
+        name: "long-offset",
+        about: "Long rows whose mean is far above their spread, where one padded lane swamps the variance.",
+        cases: Counts { batched: 16, per_call: 32, simulated: 0 },
+        needs: |support, mode| takes_long_rows(support, mode, 12),
+        ..base
+    }
+}
+
 fn long(draw: &mut Draw<'_>) -> Geometry {
     let length = match draw.shape_index % 3 {
         0 if simulated(draw) => long_length(draw, 1 << 14, 1 << 15),

@@ -212,9 +212,13 @@ impl Row<'_, '_> {
         }
     }
 
-    /// A mean of 1,000 times the spread, or in bf16 of as many times as its precision allows.
+    /// A mean of 1,000 times the spread, or of as many times as the precision of bf16 allows. In a
+    /// long row it is less, so that the bound of the mean stays a tenth of the spread.
     pub fn offset(&mut self) {
-        let (spread, ratio) = (self.scale(), 1000_f64.min(0.5 / self.format.unit_roundoff()));
+        let working = Arithmetic::new(self.format, false).sums;
+        let for_length = 0.1 / (working.unit_roundoff() * self.values.len() as f64);
+        let ratio = 1000_f64.min(0.5 / self.format.unit_roundoff()).min(for_length);
+        let spread = self.scale();
         let mean = ratio * self.sign();
         self.each_deviate(move |deviate, _| spread * (mean + 0.75 * deviate));
     }

@@ -5,7 +5,7 @@ use crate::call::Operation::{self, Cumsum, Mean, Sum, Var};
 use crate::call::{Call, Mode};
 use crate::check::{Draw, Family};
 use crate::ops::class::axis::Geometry;
-use crate::ops::class::lengths::{AtAnyLength, MANY, short, usual};
+use crate::ops::class::lengths::{AtAnyLength, MANY, long_offset, middling, short, usual};
 use crate::ops::class::numbers::{Fill, Row, filled, in_turn, one_call, subnormals};
 use crate::ops::class::rows::Guards;
 
@@ -62,6 +62,11 @@ pub(super) const FAMILIES: &[Family] = &[
         generate: |draw| one_call(draw, short, |row| row.offset(), Guards::Finite),
         ..Sums::BASE
     },
+    long_offset(Family {
+        operations: &[Var],
+        generate: |draw| one_call(draw, middling, |row| row.offset(), Guards::Finite),
+        ..Sums::BASE
+    }),
     Family {
         name: "constant",
         about: "Rows of one value or of zeros, whose variance is 0 and never below.",

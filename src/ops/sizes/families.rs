@@ -32,6 +32,8 @@ pub(in crate::ops) const REPEATS_OF_A_CALL: usize = 256;
 enum Filling {
     /// Ordinary values, laid out as a model has them: dense, and along the last axis.
     Dense,
+    /// Ordinary values, dense and along any axis. Each extent is drawn from the octave below its own.
+    Ragged,
     /// Ordinary values, in any layout.
     Layouts,
     /// The operation's other families, in any layout.
@@ -77,6 +79,13 @@ const LARGE: &[Large] = &[
         filling: Filling::Dense,
     },
     PAIRS,
+    Large {
+        name: "ragged-sizes",
+        about: "Several extents of many tiles each, with a partial tile at every edge, along any axis.",
+        profile: Profile::Quick,
+        shapes: Sizes::by_octaves,
+        filling: Filling::Ragged,
+    },
     Large {
         name: "large-layouts",
         about: "Any layout and axis at large sizes, where libraries take other routes.",
@@ -146,20 +155,28 @@ fn borrowed(operation: Operation, support: &Support, mode: Mode) -> Vec<Source> 
     own_families(operation).filter(is_taken).map(|family| (family.name, family.generate)).collect()
 }
 
-/// `support`, narrowed to how a model calls an operation, as far as it allows that.
-fn as_in_a_model(mut support: Support) -> Support {
-    if support.layouts.contains(&LayoutKind::RowMajor) {
+/// `support`, narrowed to the layouts and axes of `filling`, as far as it allows that.
+fn narrowed(mut support: Support, filling: Filling) -> Support {
+    let is_dense = matches!(filling, Filling::Dense | Filling::Ragged);
+    if is_dense && support.layouts.contains(&LayoutKind::RowMajor) {
         support.layouts = vec![LayoutKind::RowMajor];
     }
-    if support.takes_axis(Some(1), 2) {
+    if filling == Filling::Dense && support.takes_axis(Some(1), 2) {
         support.axes = vec![Some(-1)];
     }
     support
 }
 
-fn filled(draw: &mut Draw<'_>, shape: Shape, (name, generate): Source, dense: bool) -> Vec<Call> {
-    let support = draw.support.clone();
-    let support = if dense { as_in_a_model(support) } else { support };
+/// `shape`, with each extent drawn from above half its size.
+fn ragged(draw: &mut Draw<'_>, shape: &Shape) -> Shape {
+    shape.iter().filter(|&(name, _)| name != "batch").fold(shape.clone(), |shape, (name, size)| {
+        let size = draw.pick_for_shape(size / 2 + 1..=size);
+        shape.with(name, draw.fit(size))
+    })
+}
+
+fn filled(draw: &mut Draw<'_>, shape: Shape, source: Source, filling: Filling) -> Vec<Call> {
+    let ((name, generate), support) = (source, narrowed(draw.support.clone(), filling));
     let variant = Variant { operation: draw.operation, name: String::new(), support };
     generate(&mut draw.given_shape(shape, name, &variant))
 }
@@ -169,7 +186,7 @@ pub(in crate::ops) fn in_any_values(draw: &mut Draw<'_>, shape: Shape) -> Vec<Ca
     let mut sources = borrowed(draw.operation, draw.support, draw.mode);
     sources.extend(ordinary(draw.operation));
     let turn = draw.pick(0..sources.len());
-    filled(draw, shape, sources[turn], false)
+    filled(draw, shape, sources[turn], Filling::Values)
 }
 
 fn large(draw: &mut Draw<'_>, &Large { shapes, filling, .. }: &Large) -> Vec<Call> {
@@ -181,11 +198,13 @@ fn large(draw: &mut Draw<'_>, &Large { shapes, filling, .. }: &Large) -> Vec<Cal
     let start = draw.mode.dtype as usize * shapes.len().div_ceil(BATCHED_SHARE);
     let turn =
         support.shapes.map_or(draw.index, |most| draw.index % most.clamp(1, COMPILED_SHAPES));
-    let shape = shapes[(start + turn % shapes.len()) * STRIDE % shapes.len()].clone();
+    let shape = &shapes[(start + turn % shapes.len()) * STRIDE % shapes.len()];
+    let shape = if filling == Filling::Ragged { ragged(draw, shape) } else { shape.clone() };
     let sources = (filling == Filling::Values).then(|| borrowed(operation, support, draw.mode));
     let sources = sources.filter(|own| !own.is_empty()).unwrap_or_else(|| ordinary(operation));
     let source = sources[(draw.index + draw.index / shapes.len()) % sources.len()];
-    filled(draw, shape, source, filling == Filling::Dense && draw.index < shapes.len())
+    // The deeper profiles go through the shapes again, in other layouts.
+    filled(draw, shape, source, if draw.index < shapes.len() { filling } else { Filling::Layouts })
 }
 
 fn takes_large_shapes(support: &Support, mode: Mode) -> Result<(), String> {
@@ -208,8 +227,12 @@ fn objection(support: &Support, shape: &Shape) -> Option<String> {
         .then(|| format!("the subject does not declare the shape {shape}"))
 }
 
-/// The user's cases in order: a shape, a source and whether it is dense. Each shape comes soon.
-fn users_cases(operation: Operation, support: &Support, mode: Mode) -> Vec<(Shape, Source, bool)> {
+/// The user's cases in order. Each shape comes soon.
+fn users_cases(
+    operation: Operation,
+    support: &Support,
+    mode: Mode,
+) -> Vec<(Shape, Source, Filling)> {
     let (sizes, ordinary) = (sizes(operation), ordinary(operation));
     let sources = [ordinary.clone(), borrowed(operation, support, mode)].concat();
     let mut cases = Vec::new();
@@ -219,8 +242,8 @@ fn users_cases(operation: Operation, support: &Support, mode: Mode) -> Vec<(Shap
         let sources = if affordable == 0 { &ordinary[..1] } else { &sources };
         let count = affordable.clamp(2, USERS_ROUNDS * sources.len());
         let case = |turn: usize| {
-            let dense = (turn + turn / sources.len()).is_multiple_of(2);
-            (turn, (shape.clone(), sources[turn % sources.len()], dense))
+            let filling = [Filling::Dense, Filling::Layouts][(turn + turn / sources.len()) % 2];
+            (turn, (shape.clone(), sources[turn % sources.len()], filling))
         };
         cases.extend((0..count).map(case));
     }
@@ -230,8 +253,8 @@ fn users_cases(operation: Operation, support: &Support, mode: Mode) -> Vec<(Shap
 
 fn users(draw: &mut Draw<'_>) -> Vec<Call> {
     let mut cases = users_cases(draw.operation, draw.support, draw.mode);
-    let (shape, source, dense) = cases.swap_remove(draw.index % cases.len());
-    filled(draw, shape, source, dense)
+    let (shape, source, filling) = cases.swap_remove(draw.index % cases.len());
+    filled(draw, shape, source, filling)
 }
 
 fn takes_a_users_shape(support: &Support, _: Mode) -> Result<(), String> {
@@ -272,8 +295,8 @@ pub(in crate::ops) fn families(Variant { operation, support, .. }: &Variant) -> 
     };
     let family = |&Large { name, about, profile, shapes, filling }: &Large| {
         // Layouts and values are drawn, so each shape needs more than one try.
-        let count =
-            sizes.fitted(shapes, support).len() * if filling == Filling::Dense { 1 } else { 2 };
+        let tries = if matches!(filling, Filling::Layouts | Filling::Values) { 2 } else { 1 };
+        let count = sizes.fitted(shapes, support).len() * tries;
         let per_call =
             support.shapes.map_or(count, |most| count.min(most.clamp(1, COMPILED_SHAPES)));
         let cases = Counts { batched: count.div_ceil(BATCHED_SHARE), per_call, simulated: 0 };

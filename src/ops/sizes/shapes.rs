@@ -126,6 +126,26 @@ impl Sizes {
         self.within(budget, shapes)
     }
 
+    /// An extent at each power of two, beside others as large as a budget then allows. A fault that
+    /// needs two extents past thresholds shows on one of these, if it shows within the budget at all.
+    /// Work that has no width has no tiles either, and so no such shapes.
+    pub(super) fn by_octaves(&self) -> Vec<Shape> {
+        let mut names = self.growing();
+        names.retain(|&name| name != "batch" && !self.having(&[Reach::Width]).is_empty());
+        let mut shapes = Vec::new();
+        for budget in [QUICK / 4, QUICK / 64] {
+            for bits in 1..budget.ilog2() as usize {
+                // Of two extents one will do, since the other then meets each octave too.
+                let turn = if names.len() > 2 { bits % names.len() } else { 0 };
+                let Some(&name) = names.get(turn) else { break };
+                let others = Vec::from_iter(names.iter().copied().filter(|&other| other != name));
+                let shape = self.grown(&self.small(&[1]).with(name, 1 << bits), &others, budget);
+                shapes.extend(self.within(budget, [shape]));
+            }
+        }
+        shapes
+    }
+
     /// Some of all these kinds that cost little, for each layout and each class of values.
     pub(super) fn modest(&self) -> Vec<Shape> {
         let budget = QUICK / 16;

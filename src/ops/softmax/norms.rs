@@ -3,7 +3,7 @@
 use crate::call::{Argument, Call, Mode, Operation};
 use crate::check::{Draw, Family};
 use crate::ops::class::axis::Geometry;
-use crate::ops::class::lengths::{AtAnyLength, FEWER, MANY, short, usual};
+use crate::ops::class::lengths::{AtAnyLength, FEWER, MANY, long_offset, middling, short, usual};
 use crate::ops::class::numbers::{Fill, Row, deviate, filled, in_turn, subnormals};
 use crate::ops::class::rows::Guards;
 use crate::tensor::Tensor;
@@ -78,6 +78,11 @@ pub(super) const FAMILIES: &[Family] = &[
         generate: |draw| one_call(draw, short, |row| row.offset(), Guards::Finite),
         ..DENSE
     },
+    long_offset(Family {
+        operations: &[Operation::LayerNorm],
+        generate: |draw| one_call(draw, middling, |row| row.offset(), Guards::Finite),
+        ..DENSE
+    }),
     Family {
         name: "constant",
         about: "Rows of one value or of zeros, whose variance is 0 and never below.",
