@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-/// Format 2 adds the general operations, giant calls and the seed. A file with none of them is written in
+/// Format 2 adds the general operations and giant calls. A file with neither is written in
 /// format 1, which every release reads.
 const FORMAT: u32 = 2;
 const METADATA_KEY: &str = "ulpwise";
@@ -60,9 +60,6 @@ struct Metadata {
     format: u32,
     check: Option<String>,
     rule: Option<String>,
-    /// The seed of the simulator's schedule under which it failed, unless that is the default.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    seed: Option<u64>,
     lead_in: usize,
     steps: Vec<Step<View>>,
 }
@@ -109,11 +106,6 @@ fn read_metadata(bytes: &[u8]) -> Result<Metadata, Problem> {
 impl SavedCase {
     /// The file's bytes.
     pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
-        self.to_bytes_with_seed(None)
-    }
-
-    /// The bytes of a file that also keeps the `seed` of a simulated schedule.
-    pub(crate) fn to_bytes_with_seed(&self, seed: Option<u64>) -> io::Result<Vec<u8>> {
         let mut buffers = Vec::new();
         let mut steps = Vec::new();
         for (number, step) in self.case.steps.iter().enumerate() {
@@ -131,9 +123,9 @@ impl SavedCase {
         let (check, rule, lead_in) = (self.check.clone(), self.rule.clone(), self.case.lead_in);
         let mut operations = self.case.steps.iter().filter_map(|step| step.call.operation());
         let has_giant = self.case.steps.iter().any(|step| step.call.giant().is_some());
-        let is_new = seed.is_some() || has_giant || operations.any(|own| own.is_general());
+        let is_new = has_giant || operations.any(|own| own.is_general());
         let format = if is_new { FORMAT } else { 1 };
-        let text = serde_json::to_string(&Metadata { format, check, rule, seed, lead_in, steps })?;
+        let text = serde_json::to_string(&Metadata { format, check, rule, lead_in, steps })?;
         let metadata = HashMap::from([(METADATA_KEY.to_owned(), text)]);
         safetensors::serialize(buffers, Some(metadata)).map_err(io::Error::other)
     }
@@ -145,11 +137,6 @@ impl SavedCase {
 
     /// Reads and validates a case file of at most 4 GiB.
     pub fn load(path: &Path) -> Result<Self, CaseFileError> {
-        Self::load_with_seed(path).map(|(saved, _)| saved)
-    }
-
-    /// [`Self::load`], and the seed that the file keeps, if it keeps one.
-    pub(crate) fn load_with_seed(path: &Path) -> Result<(Self, Option<u64>), CaseFileError> {
         let bytes = crate::files::read_bytes(path, MAX_FILE_BYTES);
         let bytes =
             bytes.map_err(|error| (error.to_string(), "name one .safetensors file of a case"));
@@ -159,13 +146,11 @@ impl SavedCase {
 
     /// Reads and validates the bytes of a case file, which errors call `name`.
     pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self, CaseFileError> {
-        Self::parse(bytes)
-            .map(|(saved, _)| saved)
-            .map_err(|problem| CaseFileError::new(name, problem))
+        Self::parse(bytes).map_err(|problem| CaseFileError::new(name, problem))
     }
 
-    fn parse(bytes: &[u8]) -> Result<(Self, Option<u64>), Problem> {
-        let Metadata { check, rule, seed, lead_in, steps: saved, .. } = read_metadata(bytes)?;
+    fn parse(bytes: &[u8]) -> Result<Self, Problem> {
+        let Metadata { check, rule, lead_in, steps: saved, .. } = read_metadata(bytes)?;
         let file = SafeTensors::deserialize(bytes).map_err(damaged)?;
         // Each buffer serves one operand, so that a small file cannot ask for many copies.
         let mut buffers: HashMap<_, _> = file.iter().collect();
@@ -194,7 +179,7 @@ impl SavedCase {
         for (number, step) in case.steps.iter().enumerate() {
             step.call.validate_values().map_err(|problem| in_step(number, problem))?;
         }
-        Ok((Self { case, check, rule }, seed))
+        Ok(Self { case, check, rule })
     }
 }
 
@@ -235,13 +220,11 @@ mod tests {
     fn only_what_an_older_release_would_misread_is_of_format_2() {
         let format = |bytes: Vec<u8>| read_metadata(&bytes).unwrap().format;
         assert_eq!(format(sample().to_bytes().unwrap()), 1);
-        let seeded = sample().to_bytes_with_seed(Some(7)).unwrap();
-        assert_eq!((SavedCase::parse(&seeded).unwrap(), format(seeded)), ((sample(), Some(7)), 2));
         let x = Tensor::from_element_bits(Element::E4m3Fnuz, &[2], &[0x80, 1]);
         let case = Case::new([Call::new(Operation::Convert, [x.into(), Element::E5m2.into()])]);
         let general = SavedCase { case, check: None, rule: None };
         let bytes = general.to_bytes().unwrap();
-        assert_eq!((SavedCase::parse(&bytes).unwrap(), format(bytes)), ((general, None), 2));
+        assert_eq!((SavedCase::parse(&bytes).unwrap(), format(bytes)), (general, 2));
     }
 
     #[test]

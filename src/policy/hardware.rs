@@ -1,7 +1,5 @@
 //! Departures of a GPU's hardware, which hold whatever software runs on it.
 
-use super::Policy;
-
 const HARDWARE: &str = include_str!("../../adapters/policies/hardware.toml");
 
 /// The text of a subject's built-in policy: its `own` departures, then those of every known GPU.
@@ -9,22 +7,12 @@ pub(crate) fn with_hardware(own: &str) -> String {
     format!("{own}\n{HARDWARE}")
 }
 
-impl Policy {
-    /// A subject's built-in policy, completed with the departures of every known GPU.
-    pub(crate) fn with_hardware(mut self) -> Self {
-        let mut hardware =
-            Self::parse("hardware.toml", HARDWARE).expect("the built-in file is valid");
-        hardware.departures.retain(|departure| !self.departures.contains(departure));
-        self.departures.extend(hardware.departures);
-        self
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::call::{Description, Operation};
     use crate::policy::Behaviour::{self, FlushesSubnormals, InexactAdder, Tf32AsBf16Pairs};
+    use crate::policy::Policy;
     use crate::tensor::DType;
     use rstest::rstest;
 

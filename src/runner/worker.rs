@@ -60,10 +60,7 @@ fn serve(
     let (mut description, subject) = (subject.description().clone(), subject.as_mut());
     ops::sizes::add_shapes(&mut description, &options.shapes);
     let description = &description;
-    let built_in = || {
-        Policy::parse(&format!("of {}", description.subject), &description.policy)
-            .map(Policy::with_hardware)
-    };
+    let built_in = || Policy::parse(&format!("of {}", description.subject), &description.policy);
     let policy = &policy.map_or_else(built_in, Ok).map_err(usage)?.narrowed_to(description);
     policy.check_names(description).map_err(usage)?;
     reply(Reply::Opened(description.clone().into(), policy.clone()));

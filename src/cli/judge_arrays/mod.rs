@@ -10,7 +10,7 @@ use super::output::say;
 use crate::call::rng::RngCall;
 use crate::call::{Call, Case, Description, Outcome, Output};
 use crate::check::Verdict;
-use crate::policy::{Policy, PolicyError};
+use crate::policy::{Policy, PolicyError, with_hardware};
 use crate::report::terminal::case_failure;
 use crate::subject::python::built_in_policy;
 use call::{Given, Named, Shaped};
@@ -43,7 +43,7 @@ fn policy(named: Option<&str>, parsed: &mut Policies) -> Result<Policy, PolicyEr
         return Policy::load(name.as_ref());
     };
     if !parsed.contains_key(name) {
-        parsed.insert(name.into(), Policy::parse(name, text)?.with_hardware());
+        parsed.insert(name.into(), Policy::parse(name, &with_hardware(text))?);
     }
     Ok(parsed[name].clone())
 }
