@@ -49,15 +49,19 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     let met = (0..).zip(bins.as_chunks::<2>().0).filter(|(_, [lowest, highest])| lowest <= highest);
     let (results, inputs): (Vec<u64>, Vec<u64>) =
         met.flat_map(|(result, ends)| ends.map(|input| (result, input))).unzip();
-    let ends = inputs.iter().min().copied().zip(inputs.iter().max().copied());
-    if ends != Some((range.first, range.first + range.count - 1)) {
+    let mut spans = inputs.as_chunks::<2>().0.to_vec();
+    spans.sort_unstable();
+    let extend = |end: u64, &[lowest, highest]: &[u64; 2]| {
+        if lowest <= end { end.max(highest.saturating_add(1)) } else { end }
+    };
+    let end = spans.iter().fold(range.first, extend);
+    if end != range.first + range.count || spans.first().is_none_or(|it| it[0] != range.first) {
         let failure = Failure::of(
             Rule::definition("sweep-incomplete"),
             "a sweep must try each of its inputs",
         );
-        return failure
-            .values(format!("{} from {:#x}", range.count, range.first), format!("{ends:#x?}"))
-            .into();
+        let expected = format!("{} from {:#x}", range.count, range.first);
+        return failure.values(expected, format!("no gap before {end:#x}")).into();
     }
     let tried = [&inputs[..], &results];
     let failure = first_failure(pair, seen.allowed, &[inputs.len()], tried)

@@ -147,18 +147,20 @@ fn overflows_must_agree_from_one_call_to_the_next() {
 
 /// Of the inputs from 1 to 1.125, those up to the midpoint 1.0625 give 0x38 and the rest 0x39.
 #[rstest]
-#[case(0x3f88_0000, 0x3f90_0000, None)]
-#[case(0x3f88_0001, 0x3f90_0000, Some("misrounded"))]
-#[case(0x3f88_0000, 0x3f8f_ffff, Some("sweep-incomplete"))]
+#[case(0x3f88_0000, 0, 0x3f90_0000, None)]
+#[case(0x3f88_0001, 0, 0x3f90_0000, Some("misrounded"))]
+#[case(0x3f88_0000, 0, 0x3f8f_ffff, Some("sweep-incomplete"))]
+#[case(0x3f88_0000, 1, 0x3f90_0000, Some("sweep-incomplete"))]
 fn a_sweep_is_judged_by_the_ends_of_its_bins(
     #[case] edge: u64,
+    #[case] gap: u64,
     #[case] last: u64,
     #[case] rule: Option<&str>,
 ) {
     let (operation, element, first) = (Operation::Convert, Element::E4m3, 0x3f80_0000);
     let call = Call::Probe(Probe::Inputs(Inputs { operation, element, first, count: 0x10_0001 }));
     let mut bins = [[1, 0]; 256];
-    (bins[0x38], bins[0x39]) = ([first, edge], [edge + 1, last]);
+    (bins[0x38], bins[0x39]) = ([first, edge], [edge + 1 + gap, last]);
     let bins = Tensor::from_bits(DType::I64, &Inputs::BINS, bins.as_flattened());
     let judged = judged(&Case::new([call]), &Policy::default(), |call, _| {
         Output::returning(call, [bins.clone()])
