@@ -60,8 +60,7 @@ pub mod check;
 
 pub mod ops;
 
-#[doc(hidden)]
-pub mod trigger;
+mod trigger;
 
 #[doc(hidden)]
 pub mod process;

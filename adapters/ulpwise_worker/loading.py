@@ -86,7 +86,7 @@ def import_subject(name: str, path: str | None) -> ModuleType:
     except BaseException as error:
         raise SetupError(
             f"the subject {name} does not import\n{describe(error)}\n"
-            f"hint: mend that, or name another interpreter than {sys.executable} with --python"
+            f"hint: fix that, or name another interpreter than {sys.executable} with --python"
         ) from error
 
 

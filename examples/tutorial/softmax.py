@@ -1,4 +1,4 @@
-"""An online softmax with a bug, for docs/tutorial.md. fix.patch mends it."""
+"""An online softmax with a bug, for docs/tutorial.md. fix.patch fixes it."""
 
 import numpy as np
 

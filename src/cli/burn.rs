@@ -9,7 +9,7 @@ use crate::device::DeviceName;
 use crate::harness::settings::parse_seed;
 use crate::report::{Folder, terminal};
 use crate::runner::Launch;
-use crate::subject::SubjectOptions;
+use crate::subject::{SubjectOptions, usual_python};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,7 +47,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
     /// The interpreter among whose packages the vendor's libraries are looked for
-    #[arg(long, env = "ULPWISE_PYTHON", default_value = "python3", value_name = "PATH")]
+    #[arg(long, env = "ULPWISE_PYTHON", default_value_os_t = usual_python(), value_name = "PATH")]
     python: PathBuf,
 }
 

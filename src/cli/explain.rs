@@ -46,7 +46,12 @@ fn all_checks() -> Vec<Check> {
 
 pub(super) fn main(arguments: &Arguments) -> Result<Exit, Error> {
     let filters: Vec<_> = arguments.filters.iter().map(|filter| up_to_family(filter)).collect();
-    let checks = select(all_checks(), &filters)?;
+    let checks = select(all_checks(), &filters).map_err(|Error { exit, message }| {
+        Error::new(
+            exit,
+            message + "\nhint: for a formula of your own, write `formula` in place of its name",
+        )
+    })?;
     let (mut signatures, mut families, mut pages) = (Vec::new(), Vec::new(), Vec::new());
     for check in &checks {
         let (operation, family) = (check.variant.operation, check.family);

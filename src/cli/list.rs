@@ -1,7 +1,7 @@
 //! `ulpwise list`.
 
 use super::exit::{Error, Exit};
-use super::output::say;
+use super::output::{note, say};
 use super::run::{check_shapes, select};
 use super::target::Target;
 use crate::call::{Description, Shape};
@@ -61,7 +61,9 @@ pub(super) fn main(arguments: &Arguments) -> Result<Exit, Error> {
     } else {
         let mut prepared = target.prepare(false)?;
         prepared.launch.subject.shapes = shapes.clone();
-        Session::open(&prepared.launch)?.checks(*profile)
+        let session = Session::open(&prepared.launch)?;
+        session.subject.notices.iter().for_each(|notice| note(notice));
+        session.checks(*profile)
     };
     check_shapes(&checks, filters, shapes)?;
     for check in select(checks, filters)? {

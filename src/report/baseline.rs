@@ -31,7 +31,7 @@ struct Entry {
     /// A fault may have several, with commas between them.
     rule: String,
     trigger: Option<Trigger>,
-    /// Checks that met the fault. When they pass, it is pointed out as mended.
+    /// Checks that met the fault. When they pass, it is pointed out as fixed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     seen_in: Vec<String>,
     subject: String,
@@ -258,10 +258,10 @@ impl Baseline {
             used.extend(excusing);
         }
         let is_stale = |&at: &usize| !used.contains(&at) && !self.entries[at].flaky;
-        let mended = (0..self.entries.len()).filter(is_stale).map(|at| &self.entries[at]);
-        let mended = mended.filter(|entry| entry.applies_to(environment));
-        let mended: HashMap<_, _> =
-            mended.flat_map(|it| it.seen_in.iter().map(move |id| (id, it))).collect();
+        let fixed = (0..self.entries.len()).filter(is_stale).map(|at| &self.entries[at]);
+        let fixed = fixed.filter(|entry| entry.applies_to(environment));
+        let fixed: HashMap<_, _> =
+            fixed.flat_map(|it| it.seen_in.iter().map(move |id| (id, it))).collect();
         for check in checks.iter_mut() {
             let named = || {
                 self.naming(check, environment)
@@ -270,7 +270,7 @@ impl Baseline {
                     .map(|at| &self.entries[at])
             };
             let stale = (check.status == Status::Pass)
-                .then(|| mended.get(&check.id).copied().or_else(named));
+                .then(|| fixed.get(&check.id).copied().or_else(named));
             check.now_passes = stale.flatten().map(|entry| entry.reason.clone());
         }
         let known: HashMap<_, _> =

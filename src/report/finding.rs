@@ -35,7 +35,7 @@ pub struct FindingRecord {
     /// The baseline's reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// What to paste where, if the fault is not to be mended now.
+    /// What to paste where, if the fault is not to be fixed now.
     pub remedies: Remedies,
     /// The smallest case.
     #[serde(flatten)]

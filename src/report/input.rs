@@ -15,7 +15,7 @@ pub struct InputError {
 
 impl InputError {
     pub(super) fn new(path: &Path, problem: impl ToString) -> Self {
-        let problem = refusal(problem, "mend the file there, or write it again");
+        let problem = refusal(problem, "fix the file there, or write it again");
         Self { name: path.display().to_string(), problem }
     }
 }

@@ -10,7 +10,7 @@ fn reproducer(desk: &Desk, arguments: &str, suffix: &str) -> String {
 }
 
 /// `source` with the edits of a planted fault taken back.
-fn mended(source: &str, fault: &str) -> String {
+fn fixed(source: &str, fault: &str) -> String {
     let (operation, _) = fault.split_once('-').unwrap();
     let file = format!("{}/kernels/faults/{operation}.toml", env!("CARGO_MANIFEST_DIR"));
     let table: toml::Table = std::fs::read_to_string(file).unwrap().parse().unwrap();
@@ -57,7 +57,7 @@ fn on_the_host_it_exits_with_1_until_the_fault_is_mended(
         desk.run("./file 2")
     };
     run(&source).ends(1, &["expected", "got", "WRONG"]);
-    run(&mended(&source, fault)).ends(0, &["RIGHT"]);
+    run(&fixed(&source, fault)).ends(0, &["RIGHT"]);
 }
 
 #[rstest]

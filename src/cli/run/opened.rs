@@ -38,6 +38,8 @@ impl<'a> Opened<'a> {
         let Arguments { target, profile, partition, .. } = arguments;
         prepared.launch.subject.shapes = arguments.shapes.clone();
         let session = Session::open(&prepared.launch)?;
+        // They may be why a filter matches nothing.
+        session.subject.notices.iter().for_each(|notice| note(notice));
         require::libraries(&arguments.require, &session.subject)?;
         let checks = session.checks(*profile);
         check_shapes(&checks, &arguments.filters, &arguments.shapes)?;
@@ -58,7 +60,6 @@ impl<'a> Opened<'a> {
             label: arguments.label.clone(),
             ..Environment::new(&session.subject, &session.policy)
         };
-        session.subject.notices.iter().for_each(|notice| note(notice));
         if arguments.baseline.is_some() {
             let ids: Vec<_> = session.checks(Profile::Exhaustive).iter().map(Check::id).collect();
             for stray in baseline.strays(&environment, &ids) {

@@ -95,7 +95,7 @@ impl Declared {
         path: Option<String>,
         policy: &str,
     ) -> Result<Description, String> {
-        let refuse = |problem| refusal(problem, "mend that declaration in the subject's file");
+        let refuse = |problem| refusal(problem, "fix that declaration in the subject's file");
         let (mut variants, workers) =
             (self.variants().map_err(refuse)?, self.workers().map_err(refuse)?);
         let mut notices = [self.notices(), self.add_shapes(&mut variants)].concat();
