@@ -6,6 +6,8 @@ use crate::check::{Counts, Draw, Family, Profile};
 use crate::tensor::{DType, LayoutKind, Tensor};
 use rand::{Rng, RngExt};
 
+/// The name of these families.
+pub(crate) const EVERYDAY: &str = "everyday";
 const LARGEST_EXTENT: usize = 64;
 const HEAD_SIZE: usize = 64;
 
@@ -17,7 +19,7 @@ const fn family(
 ) -> Family {
     let cases = Counts { batched: 4096, per_call: 256, simulated: 4 };
     Family {
-        name: "everyday",
+        name: EVERYDAY,
         about,
         operations,
         modes,

@@ -33,6 +33,7 @@ mod testing;
 pub use checks::{checks, remark};
 pub use contract::Candidate;
 use contract::Contract;
+pub(crate) use everyday::EVERYDAY;
 pub(crate) use giant::is_giant;
 pub use judge::judge;
 pub use shrink::smaller_cases;

@@ -7,6 +7,7 @@
 //! worker of a `slot`, and a failure goes on to `triage` and its `trials`. In the `worker`, the
 //! `pipeline` generates, runs and judges the cases. The two sides talk through the `protocol`.
 
+mod budget;
 mod capacity;
 mod dispatch;
 mod error;

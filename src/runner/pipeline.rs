@@ -1,17 +1,15 @@
 //! A worker's jobs as a stream of batches. The thread pool generates cases ahead of the subject and
 //! judges them behind it, while the calling thread keeps the subject busy.
 
+use super::budget::Budget;
 use super::error::catch_bug;
 use super::execute::{Bound, run_batch, steps_of};
 use super::failures::{FailingCase, avoiding};
 use super::judging::{Judge, Judged, verdict_of_screened};
 use super::protocol::{Batch, Order, Progress, Reply};
 use super::{repeats, slow_shapes};
-use crate::call::probe::Kind;
-use crate::call::{
-    Case, Description, Lot, Outcome, Pace, Placement, Screened, Subject, SubjectError, Tier,
-};
-use crate::check::{Check, Phases, Profile, Verdict};
+use crate::call::{Case, Description, Lot, Outcome, Placement, Screened, Subject, SubjectError};
+use crate::check::{Check, Phases, Verdict};
 use crate::ops::{self, screened::Lots};
 use crate::policy::{Behaviour, Policy};
 use crate::process::Heartbeat;
@@ -24,49 +22,6 @@ use std::mem::{replace, take};
 use std::ops::Range;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Instant;
-
-/// How much of a check's work may be in flight. It depends on the check alone, never on the machine.
-struct Budget {
-    /// The most cases in one batch.
-    batch: usize,
-    /// Batches that are generated ahead. Twice as many may wait for their verdicts.
-    depth: usize,
-    /// The bytes of the cases that may wait for their verdicts.
-    bytes: usize,
-}
-
-impl Budget {
-    fn of(check: &Check) -> Self {
-        let (support, family) = (&check.variant.support, check.family);
-        let is_large = family.profile > Profile::Quick;
-        // A library's own memory leaves little of the gigabyte that the quick profile stays under.
-        let is_tight = !is_large && support.tier == Tier::Usual && check.worker_group().is_some();
-        // Its cases take microseconds, so little is lost by running on past a failure.
-        let is_everyday = family.name == "everyday";
-        let batch = match support.pace {
-            _ if let Some(lots) = Lots::of(check) => lots.size(),
-            _ if matches!(support.kind, Kind::Sweep | Kind::Unit) => 16,
-            _ if is_large => 1,
-            _ if support.shapes.is_some() => 16,
-            Pace::PerCall if is_everyday => 1024,
-            Pace::PerCall | Pace::Simulated => 128,
-            Pace::Batched if is_tight => family.cases.batched.div_ceil(16),
-            // A family has few cases only if they are large.
-            Pace::Batched if family.cases.batched <= 64 => 16,
-            Pace::Batched => 1024,
-        };
-        let (depth, bytes) = match support.pace {
-            Pace::PerCall if is_everyday => (1, 64 << 20),
-            // A slow subject must not run on past a failure.
-            Pace::PerCall | Pace::Simulated => (1, 0),
-            Pace::Batched if is_tight => (1, 4 << 20),
-            // Much of the work on a large case is serial, so it takes several to fill the cores.
-            Pace::Batched if is_large => (4, 600 << 20),
-            Pace::Batched => (2, 24 << 20),
-        };
-        Self { batch, depth, bytes }
-    }
-}
 
 /// Work that the thread pool has started. It is an error if our own code panics in it.
 type Pending<T> = Receiver<Result<Vec<T>, String>>;
@@ -136,8 +91,9 @@ impl Pipeline<'_> {
                     start(scope, move || judge.lot(&lot, &cases, screened))
                 } else {
                     let outcomes = self.execute(subject, batch, &cases, self.placement, phases)?;
+                    let (beats, steps) = (Heartbeat::take_recent(), || steps_of(&cases));
                     let notice =
-                        slow_shapes::notice(check, Heartbeat::take_recent(), || steps_of(&cases));
+                        slow_shapes::notice(&self.description.subject, check, beats, steps);
                     notice.into_iter().for_each(|notice| (self.reply)(Reply::Notice(notice)));
                     start(scope, move || judge.batch(batch.cases.start, cases, outcomes))
                 };
@@ -337,7 +293,7 @@ fn time_limits(case: &Case) -> u32 {
 mod tests {
     use super::*;
     use crate::call::Call;
-    use crate::check::{Draw, Family};
+    use crate::check::{Draw, Family, Profile};
     use crate::subject::functions::{Answer, FunctionSubject, Functions};
     use crate::tensor::{DType, Tensor};
     use rstest::rstest;

@@ -187,9 +187,11 @@ mod tests {
         Queue::new(checks.iter().map(|check| Job::new(check, 0..1)).collect(), slots)
     }
 
-    #[test]
-    fn a_slot_keeps_to_the_code_that_it_has_compiled() {
-        let checks = checks(Support { shapes: Some(2), ..Support::default() });
+    #[rstest]
+    fn a_slot_keeps_to_the_code_that_it_has_compiled(
+        #[values(Some(2), None)] shapes: Option<usize>,
+    ) {
+        let checks = checks(Support { shapes, ..Support::default() });
         let queue = queue(&checks, 2);
         let dtype = |slot| queue.take(slot, &GO_ON).unwrap()[0].check.mode.dtype;
         let [one, other] = [0, 1].map(dtype);
