@@ -72,7 +72,8 @@ def addmm(c: Any, a: Any, b: Any, alpha: float, beta: float, precision: str) -> 
     return (total + beta * c.astype(wide) if beta else total).astype(a.dtype)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+# Tuning its products takes up to half a minute for each shape, and lets timing choose the kernel.
+@partial(jax.jit, static_argnums=(0, 1, 2), compiler_options={"xla_gpu_autotune_level": 0})
 def attention_graph(implementation: str, causal: bool, scale: float, *arrays: Any) -> Any:
     """The output, or the gradients if there is a `grad`."""
     q, k, v, mask, *grad = arrays
