@@ -30,22 +30,30 @@ fn a_family_catches_its_kind(#[case] family: &str, #[case] fault: &str) {
     Fixture::new(&argmax("")).run(&format!("{filter} --cases 4")).ends(0, &["1 passed"]);
 }
 
-/// Above 8,192 elements, the lanes that pad a row to a multiple of 8 count as zeros.
+/// The lanes that pad a long row to a multiple of 8 count as zeros.
+const PADDED_LANES: &str = "extra = (n > 8192) * (-n % 8) * mean**2 / n";
+const STORED_MEAN: &str = "mean = mean.astype(x.dtype) if n > 256 else mean";
+/// The two outer dimensions are merged, with no look at the gap between them.
+const MERGED_DIMENSIONS: &str = "if x.ndim == 4 and axis == 3 and x.strides[0] > x[0].nbytes and x[0].flags.c_contiguous: \
+    wide = np.lib.stride_tricks.as_strided(x, x.shape, (x[0].nbytes, *x.strides[1:])).astype(float)";
+
 #[rstest]
-#[case::padded_lanes("-n % 8 * (n > 8192)", 1)]
-#[case::none("0", 0)]
+#[case("long-offset/f16", PADDED_LANES)]
+#[case("long-offset/bf16", STORED_MEAN)]
+#[case("seams/f32", MERGED_DIMENSIONS)]
 #[ignore = "needs Python with ci/python-requirements.txt"]
-fn a_large_mean_shows_padding_in_a_long_row(#[case] lanes: &str, #[case] code: i32) {
-    let text = format!(
-        "SUPPORTS = {{'dtypes': ['f16']}}
-def norm(x, weight, bias, eps):
-    wide, n = x.astype(np.float64), x.shape[-1]
-    mean = wide.mean(-1, keepdims=True)
-    variance = wide.var(-1, keepdims=True) + ({lanes}) * mean**2 / n
-    return ((wide - mean) / np.sqrt(variance + eps) * weight + bias).astype(x.dtype)
-OPERATIONS = {{'layer_norm': norm}}"
-    );
-    Fixture::new(&text).run("layer_norm/long-offset --fail-fast").ends(code, &[]);
+fn a_family_of_var_catches_its_kind(#[case] check: &str, #[case] fault: &str) {
+    for (fault, code) in [(fault, 1), ("", 0)] {
+        let text = format!(
+            "def var(x, axis):
+    wide, n, extra = x.astype(float), x.size if axis is None else x.shape[axis], 0
+    mean = wide.mean(axis, keepdims=True)
+    {fault}
+    return np.asarray(((wide - mean) ** 2 + extra).mean(axis)).astype(x.dtype)
+OPERATIONS = {{'var': var}}"
+        );
+        Fixture::new(&text).run(&format!("var/{check} --fail-fast")).ends(code, &[]);
+    }
 }
 
 #[rstest]

@@ -2,6 +2,7 @@
 //! the families that they all have. Production sizes come from `ops/sizes`.
 
 use super::axis::{Geometry, affords_own_shapes, simulated, takes_long_rows, takes_several_rows};
+use super::seams;
 use crate::call::{Call, Mode, Operation};
 use crate::check::{Counts, Draw, Family, Profile};
 
@@ -114,18 +115,26 @@ pub(in crate::ops) trait AtAnyLength {
         generate: |draw| Self::one_call(draw, usual),
     };
 
-    /// The families that are about length and state, and not about values.
+    /// The families that are about length, layout and state, and not about values.
     const SHARED: &[Family] = &[
         Family {
             name: "long",
             about: "A few rows of 4,096 to 262,144 elements, whose sums and counts are beyond f16.",
-            cases: Counts { batched: 6, per_call: 6, simulated: 1 },
+            cases: Counts { batched: 6, per_call: 18, simulated: 1 },
             // A variant that compiles for each shape gets the production sizes in f32 alone.
             needs: |support, mode| {
                 takes_long_rows(support, Mode::F32, 12)?;
                 affords_own_shapes(support, mode, Mode::F16)
             },
             generate: |draw| Self::one_call(draw, long),
+            ..Self::BASE
+        },
+        Family {
+            name: "seams",
+            about: "Ranks 3 and 4, dense but for one gap or swap: shows dimensions that are wrongly merged.",
+            cases: Counts { batched: seams::CASES, per_call: seams::CASES, simulated: 4 },
+            needs: seams::needs,
+            generate: |draw| Self::one_call(draw, seams::geometry),
             ..Self::BASE
         },
         Family {

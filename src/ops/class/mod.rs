@@ -5,5 +5,6 @@ pub(super) mod elementwise;
 pub(super) mod lengths;
 pub(super) mod numbers;
 pub(super) mod rows;
+mod seams;
 pub(super) mod shrink;
 pub(super) mod winner;

@@ -219,7 +219,8 @@ impl Row<'_, '_> {
         let for_length = 0.1 / (working.unit_roundoff() * self.values.len() as f64);
         let ratio = 1000_f64.min(0.5 / self.format.unit_roundoff()).min(for_length);
         let spread = self.scale();
-        let mean = ratio * self.sign();
+        // Off the dtype's grid, so that it matters whether the mean is rounded.
+        let mean = (ratio + self.rng().random_range(0.0..1.0)) * self.sign();
         self.each_deviate(move |deviate, _| spread * (mean + 0.75 * deviate));
     }
 
