@@ -27,6 +27,8 @@ HEARTBEAT_NANOSECONDS = 50_000_000
 PIPE_BYTES = 1 << 20
 # Batches up to this size share one buffer, since fresh pages cost more than small calls do.
 SPARE_BYTES = 1 << 23
+# A script holds its case's data. Past this size, only the case file is of use.
+MAX_SCRIPT_BYTES = 1 << 25
 PR_SET_PDEATHSIG = 1
 
 
@@ -109,7 +111,8 @@ def answer_all(requests: BufferedReader, replies: BufferedWriter) -> None:
             )
             send(replies, *run(request["separate"], *beats))
         elif request["wanted"] == "script":
-            send(replies, {"files": {".py": Script(subject, request, arena).text()}})
+            text = Script(subject, request, arena).text()
+            send(replies, {"files": {".py": text} if len(text) <= MAX_SCRIPT_BYTES else {}})
         else:
             send(replies, {"files": record_kernels(functools.partial(run, True))})
 

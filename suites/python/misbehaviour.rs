@@ -41,6 +41,13 @@ fn a_mishap_costs_one_check(#[case] statement: &str, #[case] status: &str, #[cas
 
 #[test]
 #[ignore = "needs Python with ci/python-requirements.txt"]
+fn an_overlong_answer_is_no_hang() {
+    let subject = format!("{}\nFACTS = {{'long': 'x' * (1 << 26)}}", crate::SOUND);
+    Fixture::new(&subject).run(NARROW).ends(3, &["longer than 64 MiB"]);
+}
+
+#[test]
+#[ignore = "needs Python with ci/python-requirements.txt"]
 fn a_forked_child_does_not_turn_a_crash_into_a_hang() {
     let fixture = Fixture::with_statement("os.abort() if os.fork() else time.sleep(600)");
     fixture.run("argmax/empty/f32").ends(1, &["SIGABRT"]);

@@ -159,3 +159,17 @@ fn a_jax_subject_returns_dst() {
         fixture.reproduce(check).ends(0, &[]);
     }
 }
+
+#[test]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn a_case_too_large_for_a_script_keeps_its_case_file() {
+    // Only the first call of all fails, so nothing can be shrunk.
+    let fixture = Fixture::new(
+        "OPERATIONS = {'sum': lambda x, axis: np.asarray(x.sum(axis) + 1e9 * is_first(), x.dtype)}
+def is_first():
+    return not os.path.exists('called') and open('called', 'w').close() is None",
+    );
+    fixture.run("sum/shapes/f64 --shape rows=1024,n=10000 --cases 1").ends(1, &["1 finding"]);
+    let check = fixture.check("sum");
+    assert!(check["case_file"].is_string() && check["attachments"][0].is_null(), "{check}");
+}

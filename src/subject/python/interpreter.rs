@@ -149,6 +149,11 @@ impl Replies {
             if line.starts_with(MARK) && line.ends_with(b"\n") {
                 return Ok(line.split_off(MARK.len()));
             }
+            // Passed over as noise, it would leave each end waiting for the other.
+            if line.starts_with(MARK) && line.len() as u64 == MAX_LINE_BYTES {
+                let why = format!("Python's answer is longer than {} MiB", MAX_LINE_BYTES >> 20);
+                return Err(SubjectError::Lost(why));
+            }
             if let Some(Ok(beat)) = line.strip_prefix(HEARTBEAT_MARK).map(serde_json::from_slice) {
                 Heartbeat::send(beat);
                 last_words.clear();
