@@ -157,7 +157,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Runs `jobs` up to the first failure that no known cause explains, and examines that.
-    fn run(&self, slot: &mut WorkerSlot, jobs: &mut [Job<'_>]) -> Result<(), RunError> {
+    fn run(&self, slot: &mut WorkerSlot, jobs: &mut Vec<Job<'_>>) -> Result<(), RunError> {
         let Some(first) = jobs.first() else { return Ok(()) };
         self.emit(Event::Started { check: first.check.id() });
         slot.join(self.queue.group(first))?;
@@ -166,9 +166,15 @@ impl<'a> Scheduler<'a> {
         else {
             return Ok(());
         };
-        let (job, start) = (&mut jobs[suspect.job], Instant::now());
+        let (at, start) = (suspect.job, Instant::now());
+        let job = &mut jobs[at];
         self.emit(Event::Shrinking { check: job.check.id() });
         let found = self.triage.examine(slot, job, suspect);
+        // The observer has the failure that it waited for, and this one is only half examined.
+        if matches!(self.shared().ended, Some(Ok(()))) {
+            jobs.remove(at);
+            return Ok(());
+        }
         job.elapsed += start.elapsed();
         found.into_iter().for_each(|finding| self.emit(Event::Found(finding.into())));
         if slot.hangs.is_known(job.check) {

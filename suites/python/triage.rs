@@ -1,6 +1,6 @@
 //! Failures that are hard to tell from a pass, or from each other.
 
-use crate::{Fixture, NARROW, SOUND};
+use crate::{Fixture, NARROW, Ran, SOUND};
 use rstest::rstest;
 
 const COUNT: &str = "globals()['n'] = n = globals().get('n', 0) + 1";
@@ -87,4 +87,24 @@ fn a_failure_is_kept_whether_or_not_it_can_be_confirmed(
     let message = check["message"].as_str().unwrap();
     assert!(check["case_file"].is_string());
     assert_eq!(!message.contains("could not be confirmed"), is_confirmed, "{check}");
+}
+
+#[test]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn fail_fast_shows_no_failure_whose_shrinking_it_cut_short() {
+    // The quick variant waits until the slow one has failed, and the slow one then never goes on.
+    let fixture = Fixture::new(
+        "WORKERS = 2
+def quick(x, axis):
+    while not os.path.exists('stuck'): time.sleep(0.01)
+    return np.argmax(x, axis) + 1
+def slow(x, axis):
+    if os.path.exists('failed'): open('stuck', 'w'); time.sleep(600)
+    open('failed', 'w')
+    return np.argmax(x, axis) + 1
+OPERATIONS = {'argmax': {'quick': quick, 'slow': slow}}",
+    );
+    let command = fixture.command("run argmax/unique/f32 --cases 1 --jobs 2 --fail-fast");
+    Ran::of(command).ends(1, &["1 finding; 0 passed, 1 failed"]);
+    assert_eq!(fixture.check("argmax")["id"], "argmax/unique/f32/quick");
 }
