@@ -213,10 +213,12 @@ impl Row<'_, '_> {
     }
 
     /// A mean of 1,000 times the spread, or of as many times as the precision of bf16 allows. In a
-    /// long row it is less, so that the bound of the mean stays a tenth of the spread.
+    /// long row it is less, so that the bound of the mean stays a small share of the spread.
     pub fn offset(&mut self) {
         let working = Arithmetic::new(self.format, false).sums;
-        let for_length = 0.1 / (working.unit_roundoff() * self.values.len() as f64);
+        // The larger share shows more faults, but only the smaller makes a pass count as evidence.
+        let share = self.one_of([0.1, 0.03]);
+        let for_length = share / (working.unit_roundoff() * self.values.len() as f64);
         let ratio = 1000_f64.min(0.5 / self.format.unit_roundoff()).min(for_length);
         let spread = self.scale();
         // Off the dtype's grid, so that it matters whether the mean is rounded.
