@@ -7,7 +7,7 @@ use super::request::Call;
 use super::scaling::Scaling;
 use super::signature::{Parameter, Role, Signature, Type};
 use super::table::Operation;
-use crate::tensor::{DType, MAX_ELEMENTS, Tensor};
+use crate::tensor::{DType, MAX_ELEMENTS, Tensor, loop_size};
 
 fn require(holds: bool, complaint: impl FnOnce() -> String) -> Result<(), String> {
     if holds { Ok(()) } else { Err(complaint()) }
@@ -118,9 +118,7 @@ impl Call {
         Dims::of(self).map_or(Ok(()), |sizes| sizes.validate(self))?;
         self.forms().into_iter().try_for_each(|form| {
             let shape = form.shape;
-            let elements =
-                shape.iter().fold(1_usize, |all, &extent| all.saturating_mul(extent.max(1)));
-            require(elements <= MAX_ELEMENTS, || {
+            require(loop_size(&shape) <= MAX_ELEMENTS, || {
                 format!(
                     "a result of shape {shape:?} is beyond the limit of {MAX_ELEMENTS} elements"
                 )

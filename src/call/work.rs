@@ -4,7 +4,7 @@
 //! all that a run or `ulpwise case` writes.
 
 use super::{Call, Case, Dims, Step};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, loop_size};
 
 /// The elements that a call may have for each cell that its operands hold.
 const FOR_EACH_CELL: usize = 1 << 14;
@@ -15,15 +15,10 @@ const LEAD_IN_ALLOWANCE: usize = 1 << 26;
 /// An element of an exponential counts once more for each so many of its matrix's order.
 const CHEAP_ORDER: usize = 64;
 
-/// An extent of 0 counts as 1, since loops and buffers still span the others.
-fn extent(shape: &[usize]) -> usize {
-    shape.iter().fold(1, |all, &extent| all.saturating_mul(extent.max(1)))
-}
-
 /// The elements that `call` reads and writes, beyond what its cells pay for.
 fn excess(call: &Call, is_last: bool) -> usize {
     let operands: Vec<&Tensor> = call.operands().into_iter().map(|(_, tensor)| tensor).collect();
-    let is_held = |tensor: &&Tensor| extent(tensor.shape()) <= tensor.cells();
+    let is_held = |tensor: &&Tensor| loop_size(tensor.shape()) <= tensor.cells();
     // A user's own outer product is small on disk, and its result has a limit of its own.
     if is_last && !operands.is_empty() && operands.iter().all(is_held) {
         return 0;
@@ -32,9 +27,9 @@ fn excess(call: &Call, is_last: bool) -> usize {
         Call::MatrixExp { a } => (a.shape()[1] / CHEAP_ORDER).max(1),
         _ => 1,
     };
-    let read: usize = operands.iter().map(|tensor| weight * extent(tensor.shape())).sum();
+    let read: usize = operands.iter().map(|tensor| weight * loop_size(tensor.shape())).sum();
     let results = call.forms().into_iter().filter(|form| !form.optional);
-    let written: usize = results.map(|form| extent(&form.shape)).sum();
+    let written: usize = results.map(|form| loop_size(&form.shape)).sum();
     let cells: usize = operands.iter().map(|tensor| tensor.cells()).sum();
     let scores = Dims::of(call).map_or(0, Dims::scores);
     (read + written + scores).saturating_sub(cells * FOR_EACH_CELL)

@@ -2,7 +2,7 @@
 
 use super::node::{Id, Node};
 use super::shape;
-use crate::tensor::MAX_RANK;
+use crate::tensor::{MAX_RANK, loop_size};
 use serde::{Deserialize, Serialize};
 
 /// The most nodes in a formula, several times what the gradients of attention take.
@@ -57,11 +57,6 @@ impl TryFrom<Unchecked> for Formula {
     fn try_from(Unchecked { inputs, nodes, results }: Unchecked) -> Result<Self, FormulaError> {
         Self::from_nodes(inputs, nodes, results)
     }
-}
-
-/// The elements of `shape`. An axis of length 0 counts as 1, since a reduction may remove it.
-fn size(shape: &[usize]) -> usize {
-    shape.iter().fold(1, |all, &extent| all.saturating_mul(extent.max(1)))
 }
 
 fn check_count(count: usize, limit: usize, things: &str) -> Result<(), FormulaError> {
@@ -143,12 +138,12 @@ impl Formula {
                 format!("the formula takes {takes} inputs, not {given}"),
             ));
         }
-        let limit = inputs.iter().map(|shape| size(shape)).fold(MAX_INTERMEDIATE, usize::max);
+        let limit = inputs.iter().map(|shape| loop_size(shape)).fold(MAX_INTERMEDIATE, usize::max);
         let mut shapes = Vec::with_capacity(self.nodes.len());
         for (id, node) in self.nodes.iter().enumerate() {
             let refusal = |problem| FormulaError::new(Some(id), problem);
             let shape = shape::of(node, &shapes, inputs).map_err(refusal)?;
-            if shape.len() > MAX_RANK || size(&shape) > limit {
+            if shape.len() > MAX_RANK || loop_size(&shape) > limit {
                 return Err(refusal(format!(
                     "a value of shape {shape:?} is beyond the limit of {MAX_RANK} axes and {limit} elements"
                 )));
@@ -172,9 +167,9 @@ impl Formula {
                 Node::Matmul(a, _) => shapes[a][shapes[a].len() - 1],
                 _ => 0,
             };
-            let read = node.operands().into_iter().map(|operand| size(&shapes[operand]));
-            read.fold(size(shape), usize::max) as u128
-                + size(shape) as u128 * depth as u128 / PRODUCTS_PER_ELEMENT
+            let read = node.operands().into_iter().map(|operand| loop_size(&shapes[operand]));
+            read.fold(loop_size(shape), usize::max) as u128
+                + loop_size(shape) as u128 * depth as u128 / PRODUCTS_PER_ELEMENT
         })
     }
 

@@ -1,6 +1,6 @@
 //! Reading the .npy and safetensors files that users bring.
 
-use super::{Arrangement, DType, Element, Layout, MAX_ELEMENTS, MAX_RANK, Tensor};
+use super::{Arrangement, DType, Element, Layout, MAX_ELEMENTS, MAX_RANK, Tensor, loop_size};
 use crate::files::{read_bytes, refusal};
 use safetensors::{Dtype, SafeTensors};
 use std::path::Path;
@@ -76,7 +76,7 @@ impl Encoding {
 
 fn check_extents(shape: &[usize]) -> Result<(), String> {
     let limit = if shape.contains(&0) { MAX_EXTENT_IF_EMPTY } else { MAX_ELEMENTS };
-    if shape.iter().fold(1_usize, |all, &extent| all.saturating_mul(extent.max(1))) > limit {
+    if loop_size(shape) > limit {
         return Err(format!(
             "shape {shape:?} is beyond the limit of {limit} elements\nhint: save a part of it"
         ));

@@ -9,6 +9,12 @@ pub const MAX_RANK: usize = 4;
 /// The most elements that a view may have. Strides of 0 let a small file claim any number.
 pub const MAX_ELEMENTS: usize = 1 << 28;
 
+/// The size of `shape`, for comparing with a limit. An extent of 0 counts as 1, since loops still
+/// span the others, and a reduction may remove it.
+pub(crate) fn loop_size(shape: &[usize]) -> usize {
+    shape.iter().fold(1, |all, &extent| all.saturating_mul(extent.max(1)))
+}
+
 /// A shape with strides and an offset, all counted in elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Layout {

@@ -13,5 +13,6 @@ pub use arrangement::{Arrangement, GUARD_CELLS, LayoutKind};
 pub(crate) use blank::blank;
 pub use dtype::DType;
 pub use element::Element;
+pub(crate) use layout::loop_size;
 pub use layout::{Layout, MAX_ELEMENTS, MAX_RANK};
 pub use strided::{Tensor, TensorError};

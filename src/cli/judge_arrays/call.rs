@@ -8,7 +8,7 @@ use crate::cli::inputs::{fitted, with_broadcast_mask};
 use crate::files::refusal;
 use crate::subject::{Traced, nearest};
 use crate::tensor::file::{Array, MAX_EXTENT_IF_EMPTY};
-use crate::tensor::{Element, Layout, MAX_ELEMENTS, MAX_RANK, Tensor};
+use crate::tensor::{Element, Layout, MAX_ELEMENTS, MAX_RANK, Tensor, loop_size};
 use serde::Deserialize;
 use serde_json::Value;
 use std::io::{self, Read};
@@ -56,8 +56,7 @@ impl Shaped {
                  hint: reshape the operands and the result alike"
             ));
         }
-        let others = shape.iter().fold(1_usize, |all, &extent| all.saturating_mul(extent.max(1)));
-        if bytes.is_empty() && others > MAX_EXTENT_IF_EMPTY {
+        if bytes.is_empty() && loop_size(&shape) > MAX_EXTENT_IF_EMPTY {
             return Err(format!(
                 "the other extents of an empty array may multiply to {MAX_EXTENT_IF_EMPTY}, and one \
                  has the shape {shape:?}\nhint: judge a part of it"
