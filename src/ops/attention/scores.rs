@@ -89,7 +89,8 @@ impl Scores {
             // No partial sum of a score is larger, before the scale.
             let reach = length * largest_key;
             let is_infinite = length.is_infinite() || largest_key.is_infinite();
-            if is_infinite || reach >= overflow || key_has_nan && self.visibility.hides_keys() {
+            let overflows = is_infinite || reach * self.scale.abs().max(1.0) >= overflow;
+            if overflows || key_has_nan && self.visibility.hides_keys() {
                 Row::Unruled
             } else {
                 self.row(row, if key_has_nan { f64::NAN } else { reach * self.scale.abs() })

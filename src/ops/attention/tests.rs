@@ -71,6 +71,19 @@ fn the_scores_choose_the_rule(
 }
 
 #[rstest]
+#[case(&[], true)]
+#[case(&[Behaviour::NarrowIntermediates], false)]
+fn a_scale_can_make_narrow_scores_overflow(#[case] allowed: &[Behaviour], #[case] fails: bool) {
+    let call = column_call(DType::F16, [&[1.0], &[30_000.0, 29_000.0], &[3.0, 1.0]], &[]);
+    let judgement = answered(
+        &call.with("scale", 64.0),
+        &[&[f64::NAN]],
+        &Policy::allowing(allowed, "documented"),
+    );
+    assert_eq!(judgement.verdict.failure().is_some(), fails);
+}
+
+#[rstest]
 #[case::overflowing_sum([0.0; 3], [2e38, -2e38, 1.0], false)]
 #[case::infinite_value([0.0; 3], [INFINITY, 1.0, 1.0], false)]
 #[case::hidden_large_value([0.0; 3], [1.0, 1.0, 3e38], true)]

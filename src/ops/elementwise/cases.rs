@@ -62,7 +62,7 @@ const OF_SHAPES: [Family; 2] = [
     Family {
         name: "tails",
         about: "Dense operands of every short length, and of lengths beside those of blocks.",
-        cases: Counts { batched: 128, per_call: 160, simulated: 8 },
+        cases: Counts { batched: 160, per_call: 160, simulated: 8 },
         needs: |support, _| match support.shapes {
             Some(_) => {
                 Err("these cases have many shapes, and the subject compiles for each".into())

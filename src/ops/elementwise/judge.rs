@@ -34,6 +34,10 @@ const WRONG_TAIL: Broken = (
     Rule::convention("wrong-tail"),
     "where exp(-x) overflows, the result lies between 0 and twice the exact value",
 );
+const WRONG_HEAD: Broken = (
+    Rule::convention("wrong-tail"),
+    "where a large operand overflows the formula, the result is at least half the exact value",
+);
 
 pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     let operands: Vec<_> = seen.call.operands().into_iter().map(|(_, operand)| operand).collect();
@@ -119,9 +123,18 @@ impl Elements<'_> {
                 }
             })
         };
+        // Nor far up the positive one, where a kernel may overflow on the way to a result near x.
+        let head = |Element { position, .. }, ball: Ball| {
+            let x = inputs[position];
+            (!ball.has_rule() && x > 0.0 && x.is_finite()).then(|| {
+                (WRONG_HEAD, Ball::spanning(function.reference([x; 2]) / 2.0, f64::INFINITY))
+            })
+        };
         let own_rule = |element: Element, ball: Ball, got: f64| {
             let is_lost = got == 0.0 && ball.is_finite() && !ball.holds(0.0);
-            tail(element, ball, got).or(is_lost.then_some((SPURIOUS_ZERO, ball)))
+            tail(element, ball, got)
+                .or(head(element, ball))
+                .or(is_lost.then_some((SPURIOUS_ZERO, ball)))
         };
         let (operands, size) = (self.operands, inputs.len());
         let by_formula = ByFormula { formula, operands, results: &[("result", self.result)], size };

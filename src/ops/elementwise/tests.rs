@@ -240,6 +240,10 @@ const ULP: f64 = f32::EPSILON as f64;
 #[case(Gelu, F32, &[-INF, 0.0], &[], None)]
 #[case(Gelu, F32, &[-INF, -INF], &[], Some("wrong-tail"))]
 #[case(Sigmoid, F64, &[-800.0, NAN], &[], Some("wrong-tail"))]
+#[case(Gelu, F32, &[3e38, 3e38], &[], None)]
+#[case(Gelu, F32, &[3e38, INF], &[], None)]
+#[case(Gelu, F32, &[3e38, NAN], &[], Some("wrong-tail"))]
+#[case(Gelu, F64, &[1.7e308, 0.0], &[], Some("wrong-tail"))]
 fn single_results(
     #[case] operation: Operation,
     #[case] dtype: DType,

@@ -79,7 +79,9 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
         Operation::Mean => return by_formula.judge(seen, notes),
         Operation::Var => {
             return by_formula.judge_with(seen, notes, |_, ball, got| {
-                (got < 0.0 && !ball.is_nan())
+                // Where Welford's method overflows, it may end at -inf.
+                let has_overflowed = !ball.has_rule() && got.is_infinite();
+                (got < 0.0 && !ball.is_nan() && !has_overflowed)
                     .then_some((NEGATIVE, Ball::spanning(0.0, f64::INFINITY)))
             });
         }
