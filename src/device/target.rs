@@ -4,11 +4,14 @@ use super::chip::Chip;
 
 const WGMMA: &str = "wgmma.mma_async";
 
-/// The text of an instruction, the first compute capability that has it, and the first toolkit that
-/// knows it, as major and minor (PTX ISA 8.0 and 8.4).
+/// The text of an instruction, some compute capabilities that have it, and the first toolkit that
+/// knows it for those, as major and minor (PTX ISA 8.0, 8.4 and 8.1).
 #[cfg(feature = "cuda")]
-const RECENT: [(&str, u32, (i32, i32)); 2] =
-    [(WGMMA, 90, (12, 0)), ("mma.sync.aligned.m16n8k32", 89, (12, 4))];
+const RECENT: [(&str, std::ops::Range<u32>, (i32, i32)); 3] = [
+    (WGMMA, 90..u32::MAX, (12, 0)),
+    ("mma.sync.aligned.m16n8k32", 89..u32::MAX, (12, 4)),
+    ("cvt.rn.satfinite", 89..90, (12, 1)),
+];
 
 impl Chip {
     /// Whether it has `wgmma`, which later chips have dropped again.
@@ -30,8 +33,8 @@ pub(super) fn check_toolkit(
     capability: u32,
     toolkit: (i32, i32),
 ) -> Result<(), String> {
-    let too_new = |&(text, first_chip, first_toolkit): &(&str, _, _)| {
-        toolkit < first_toolkit && capability >= first_chip && source.contains(text)
+    let too_new = |(text, chips, first_toolkit): &(&str, std::ops::Range<u32>, _)| {
+        toolkit < *first_toolkit && chips.contains(&capability) && source.contains(text)
     };
     RECENT.into_iter().find(too_new).map_or(Ok(()), |(text, _, (major, minor))| {
         Err(format!(
@@ -60,6 +63,19 @@ mod tests {
         #[case] compiles: [bool; 2],
     ) {
         assert_eq!(HEADERS.map(|text| check_toolkit(text, capability, toolkit).is_ok()), compiles);
+    }
+
+    #[rstest]
+    #[case(89, (12, 0), false)]
+    #[case(89, (12, 1), true)]
+    #[case(90, (12, 0), true)]
+    fn ada_got_its_fp8_conversions_after_hopper(
+        #[case] capability: u32,
+        #[case] toolkit: (i32, i32),
+        #[case] compiles: bool,
+    ) {
+        let source = include_str!("../../kernels/fp8.h");
+        assert_eq!(check_toolkit(source, capability, toolkit).is_ok(), compiles);
     }
 
     #[test]
