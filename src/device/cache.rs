@@ -3,11 +3,11 @@
 use super::DeviceError;
 use crate::files::write_atomically;
 use sha2::{Digest, Sha256};
-use std::fs::{self, DirBuilder, File, Metadata};
+use std::fs::{self, DirBuilder, File, Metadata, TryLockError::WouldBlock};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 /// Its number is the version of the entries' format: a 16-byte checksum, then the module.
@@ -19,6 +19,8 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 #[derive(Debug)]
 pub(super) struct Cache {
     folder: PathBuf,
+    /// How long to wait for another process's compile. That process may have been suspended.
+    patience: Duration,
 }
 
 /// A digest of a file's content; of the error, if it cannot be read.
@@ -68,7 +70,7 @@ impl Cache {
 
     /// The cache under `root`, unless it cannot be made or others can reach into it.
     pub(super) fn under(root: &Path) -> Option<Self> {
-        private(root.join(FOLDER)).map(|folder| Self { folder })
+        private(root.join(FOLDER)).map(|folder| Self { folder, patience: Duration::from_secs(30) })
     }
 
     /// The module that `inputs` decide. Of several processes that miss it, only one compiles.
@@ -81,9 +83,11 @@ impl Cache {
         if let Some(module) = read(&path) {
             return Ok(module);
         }
-        let _turn = File::create(path.with_extension("lock")).and_then(|file| {
-            file.lock()?;
-            Ok(file)
+        let _turn = File::create(path.with_extension("lock")).inspect(|file| {
+            let start = Instant::now();
+            while matches!(file.try_lock(), Err(WouldBlock)) && start.elapsed() < self.patience {
+                std::thread::sleep(Duration::from_millis(10));
+            }
         });
         if let Some(module) = read(&path) {
             return Ok(module);
@@ -147,6 +151,14 @@ mod tests {
             }
         });
         assert_eq!(numbered(root.path(), &["a", "bc"], &compiles), [1]);
+    }
+
+    #[test]
+    fn a_compile_that_never_ends_holds_up_no_other() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache { patience: Duration::ZERO, ..Cache::under(root.path()).unwrap() };
+        let meanwhile = || cache.get_or_compile(&["a"], || Ok(vec![7]));
+        assert_eq!(cache.get_or_compile(&["a"], meanwhile).unwrap(), [7]);
     }
 
     #[test]
