@@ -172,8 +172,7 @@ impl Slot {
         if self.shared[shared_words(kernel)..].iter().any(|&word| word != self.junk) {
             return Err("wrote past the end of its shared memory");
         }
-        // All threads have the same stack frames, so checking one is enough.
-        if self.fibers[0].overflowed() {
+        if self.fibers[..kernel.threads as usize].iter().any(Fiber::overflowed) {
             return Err("needs more than the 32 KiB of stack that a simulated thread has");
         }
         Ok(())
