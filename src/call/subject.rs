@@ -119,6 +119,12 @@ pub trait Subject {
         Ok(())
     }
 
+    /// The same for `screen`, before a check whose cases come in lots.
+    #[doc(hidden)]
+    fn prepare_screen(&mut self) -> Result<(), SubjectError> {
+        Ok(())
+    }
+
     /// Runs `steps` as if one after another, and returns one outcome for each.
     ///
     /// Each call is valid, and each but a switch setting names a variant that admits it.

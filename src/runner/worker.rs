@@ -7,7 +7,7 @@ use super::pipeline::Pipeline;
 use super::protocol::{Order, Reply, Request, WORKER_FLAG};
 use crate::call::{Description, Placement, SavedCase, Subject, SubjectError, Variant};
 use crate::check::{Check, Profile};
-use crate::ops;
+use crate::ops::{self, screened::Lots};
 use crate::policy::Policy;
 use crate::process::{Heartbeat, worker::connect};
 use crate::subject::{SubjectOptions, native};
@@ -74,13 +74,13 @@ fn serve(
             Request::Open(..) => return Err(usage("the subject is open already")),
             Request::Close => break,
             Request::Prepare(ids) => {
-                prepare(subject, checks.named(ids.iter())?.into_iter().map(needs))?;
+                prepare_checks(subject, &checks.named(ids.iter())?)?;
                 reply(Reply::Prepared);
             }
             Request::Run(orders, causes) => {
                 let checks = checks.named(orders.iter().map(|Order { check, .. }| check))?;
                 heap::suit_cases(checks.iter().copied().all(heap::is_small));
-                prepare(subject, checks.iter().copied().map(needs))?;
+                prepare_checks(subject, &checks)?;
                 pipeline.run(subject, checks.into_iter().zip(orders).collect(), &causes)?;
             }
             Request::Replay(file) => {
@@ -126,8 +126,10 @@ impl Checks<'_> {
     }
 }
 
-fn needs(check: &Check) -> (&Variant, DType) {
-    (&check.variant, check.mode.dtype)
+fn prepare_checks(subject: &mut dyn Subject, checks: &[&Check]) -> Result<(), SubjectError> {
+    prepare(subject, checks.iter().map(|check| (&check.variant, check.mode.dtype)))?;
+    let is_screened = |check: &&Check| check.variant.support.screens && Lots::of(check).is_some();
+    if checks.iter().any(is_screened) { subject.prepare_screen() } else { Ok(()) }
 }
 
 fn prepare<'a>(

@@ -119,3 +119,20 @@ fn a_failure_that_takes_two_calls_is_saved_and_replays() {
     assert!(calls.contains("matrix_exp(") && calls.contains("matmul("), "{calls}");
     desk.ulpwise(replay_arguments(&checks[0])).ends(1, &["matrix_exp("]);
 }
+
+#[test]
+fn an_edited_header_that_does_not_compile_ends_the_run() {
+    let desk = Desk::new();
+    std::fs::create_dir(desk.path().join("edited")).unwrap();
+    desk.write("edited/reduce.h", "#error a typo");
+    desk.ulpwise("run sum/dense/f32 --on sim32 --kernels edited").ends(3, &["a typo"]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_screens_compile_does_not_count_against_the_time_limit() {
+    let compiler = "case {src} in *screen*) sleep 6;; esac; \
+                    c++ -std=c++17 -shared -fPIC -fno-strict-aliasing {src} -o {out}";
+    let run = "run argmax/screened/f32/looped --on sim32 --cases 4 --timeout 5";
+    Desk::new().ulpwise(&format!("{run} --compiler '{compiler}'")).ends(0, &["1 passed"]);
+}

@@ -51,10 +51,17 @@ fn module_of(operation: Operation, kind: Kind, variant: &str) -> Option<usize> {
     )
 }
 
+fn screen_module() -> usize {
+    module_of(Operation::Argmax, Kind::Ordinary, screen::NAME).expect("the screen is registered")
+}
+
 /// Whether the module may be missing without ending the run. A user's compiler, edited kernels or
 /// exported PTX may date from a release that did not have it, and must go on working.
 fn may_be_missing(entry: &Registration, options: &SubjectOptions) -> bool {
-    let lacks_it = |folder: &PathBuf| !folder.join(entry.file()).exists();
+    let file = entry.file();
+    let lacks_it = |folder: &PathBuf| {
+        !entry.includes.iter().chain([&&*file]).any(|name| folder.join(name).exists())
+    };
     (entry.first_operation().is_general() || entry.name == screen::NAME)
         && (options.compiler.is_some()
             || options.kernels.as_ref().is_some_and(lacks_it)
@@ -258,6 +265,10 @@ impl Subject for Native {
         self.compile(modules.collect(), &libraries)
     }
 
+    fn prepare_screen(&mut self) -> Result<(), SubjectError> {
+        self.compile([screen_module()].into(), &[])
+    }
+
     fn run(&mut self, steps: &[Step], placement: Placement) -> Result<Vec<Outcome>, SubjectError> {
         let (settled, ran) =
             self.execute(steps, |executor, plans| executor.run(plans, placement))?;
@@ -271,9 +282,8 @@ impl Subject for Native {
         steps: &[Step],
         rules: &[ScreenRule],
     ) -> Result<Option<Screened>, SubjectError> {
-        let module = module_of(Operation::Argmax, Kind::Ordinary, screen::NAME);
-        let module = module.expect("the screen is registered");
-        self.compile([module].into(), &[])?;
+        self.prepare_screen()?;
+        let module = screen_module();
         let missing = self.missing.get(&module).cloned();
         let (settled, screened) = self.execute(steps, |executor, plans| {
             if missing.is_some() || plans.len() < rules.len() {
