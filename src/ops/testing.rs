@@ -3,7 +3,7 @@
 use super::class::axis::Split;
 use super::{checks, judge, sizes};
 use crate::call::{Call, Case, Operation, Outcome, Output, Support, Variant};
-use crate::check::{Check, Judgement, Profile};
+use crate::check::{Check, Judgement, Profile, Verdict};
 use crate::policy::Policy;
 use crate::tensor::Tensor;
 
@@ -76,4 +76,13 @@ pub fn broken_in(id: &str, policy: &Policy, subject: impl Fn(&Call) -> Output) -
     checks.retain(|check| check.id() == format!("{id}/default"));
     assert_eq!(checks.len(), 1, "{id}");
     failures(&checks, usize::MAX, policy, |call, _| subject(call)).pop().map(|(_, rule)| rule)
+}
+
+/// The rule that is broken; or else `pass`, or `inconclusive` where there is no rule.
+pub fn status(verdict: &Verdict) -> &str {
+    match verdict {
+        Verdict::Fail(failure) => &failure.rule,
+        Verdict::Pass => "pass",
+        _ => "inconclusive",
+    }
 }

@@ -2,7 +2,7 @@
 //!
 //! In units of each line's quantum the product is one of integers, so for any weights w, row i of
 //! the result satisfies Σ_j c_ij·w_j = Σ_k a_ik·(Σ_j b_kj·w_j) modulo 2^64 (Freivalds' check).
-//! Odd weights always show one wrong element, and random ones all but always show several.
+//! Odd weights always show one wrong element, and hashed ones all but always show several.
 //! A row that is not cleared is recomputed, so a checksum never fails a result.
 
 use super::lines::{ELEMENTS_PER_TASK, Lines};
@@ -21,6 +21,8 @@ pub(super) struct Checksum {
     /// For each column, the inverse of its quantum and its weight.
     columns: Vec<(f64, i64)>,
     sums: Vec<i64>,
+    /// The largest sum of magnitudes that a column can have, in its quanta.
+    reach: f64,
 }
 
 /// What turns a line into integers, if anything does.
@@ -51,7 +53,8 @@ impl Checksum {
         } else {
             add((0, &mut sums));
         }
-        Some(Self { columns, sums })
+        let span = lines.map(|line| b.profiles[line].span()).fold(0.0, f64::max);
+        Some(Self { columns, reach: span * sums.len() as f64, sums })
     }
 
     /// Whether `got` is the exact, unrounded product of `row` of `a` with the columns.
@@ -61,10 +64,12 @@ impl Checksum {
         let mut rest = terms.fold(0_i64, |rest, (value, sum)| {
             rest.wrapping_add(sum.wrapping_mul((value * row_scale) as i64))
         });
+        // Modulo 2^64, errors far larger than any right result would cancel too easily.
+        let limit = (a.profiles[row].span() * self.reach + 1.0).min(LIMIT);
         for (&value, &(scale, weight)) in got.iter().zip(&self.columns) {
             let scaled = value * (row_scale * scale);
             let integer = scaled as i64;
-            if integer as f64 != scaled || scaled.abs() >= LIMIT || (integer == 0) != (value == 0.0)
+            if integer as f64 != scaled || scaled.abs() >= limit || (integer == 0) != (value == 0.0)
             {
                 return false;
             }
@@ -99,6 +104,16 @@ mod tests {
     fn only_the_exact_row_is_cleared(#[case] got: [f64; 2], #[case] cleared: bool) {
         let checksum = Checksum::new(&lines(&[[0.125, 0.375, 0.625], [16.0; 3]]), 0..2).unwrap();
         assert_eq!(checksum.clears(&lines(&[[4.0, 8.0, -12.0]]), 0, &got), cleared);
+    }
+
+    #[test]
+    fn huge_errors_do_not_cancel() {
+        let checksum = Checksum::new(&lines(&[[1.0; 3]; 16]), 0..16).unwrap();
+        for other in 1..16 {
+            let mut got = [0.0; 16];
+            (got[0], got[other]) = (power_of_two(61), power_of_two(61));
+            assert!(!checksum.clears(&lines(&[[1.0, -1.0, 0.0]]), 0, &got), "{other}");
+        }
     }
 
     #[rstest]

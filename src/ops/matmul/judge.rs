@@ -4,7 +4,6 @@ use super::checksum::Checksum;
 use super::judged::Judged;
 use super::lines::{Along, Reader};
 use super::product::Product;
-use super::reference::dots;
 use super::tf32;
 use crate::call::Call;
 use crate::check::{Notes, Seen, Verdict};
@@ -19,6 +18,7 @@ const CHECKSUM_EXTENT: usize = 16;
 struct Matrix<'a> {
     product: &'a Product,
     result: Reader<'a>,
+    number: usize,
     rows: Range<usize>,
     columns: Range<usize>,
     plainly_exact: bool,
@@ -32,7 +32,7 @@ impl<'a> Matrix<'a> {
         let worthwhile =
             plainly_exact && rows.len().min(columns.len()).min(product.depth) >= CHECKSUM_EXTENT;
         let checksum = worthwhile.then(|| Checksum::new(&product.b, columns.clone())).flatten();
-        Self { product, result, rows, columns, plainly_exact, checksum }
+        Self { product, result, number: matrix, rows, columns, plainly_exact, checksum }
     }
 
     fn judge(&self) -> Judged {
@@ -60,15 +60,15 @@ impl<'a> Matrix<'a> {
     }
 
     fn judge_band(&self, band: Range<usize>) -> Judged {
-        let Product { a, b, tolerance, .. } = self.product;
+        let tolerance = &self.product.tolerance;
         let (rows, got) = self.uncleared_rows(band.clone());
-        let sums = dots(&a.values, &rows, &b.values, self.columns.clone());
+        let sums = self.product.sums(self.number, &rows);
         let storage = tolerance.arithmetic.storage;
         let right = |(&got, &sum): (&f64, &f64)| got == sum || got == storage.round(sum);
         if self.plainly_exact && got.iter().zip(&sums).all(right) {
             return Judged::having_passed(true);
         }
-        let magnitudes = dots(a.magnitudes(), &rows, b.magnitudes(), self.columns.clone());
+        let magnitudes = self.product.magnitudes(self.number, &rows);
         let mut judged = Judged::having_passed(rows.len() < band.len());
         let width = self.columns.len();
         for (slot, &row) in rows.iter().enumerate() {

@@ -65,14 +65,14 @@ impl Product {
         self.a.values.line(row).iter().copied().zip(self.b.values.line(column).iter().copied())
     }
 
-    /// For `rows` of a product that has no batch, row by row: each element's f64 dot product.
-    pub fn sums(&self, rows: &[usize]) -> Vec<f64> {
-        dots(&self.a.values, rows, &self.b.values, self.b.of_matrix(0))
+    /// For some `rows` of one `matrix` of the batch, row by row: each element's f64 dot product.
+    pub fn sums(&self, matrix: usize, rows: &[usize]) -> Vec<f64> {
+        dots(&self.a.values, rows, &self.b.values, self.b.of_matrix(matrix))
     }
 
     /// The same for each element's S.
-    pub fn magnitudes(&self, rows: &[usize]) -> Vec<f64> {
-        dots(self.a.magnitudes(), rows, self.b.magnitudes(), self.b.of_matrix(0))
+    pub fn magnitudes(&self, matrix: usize, rows: &[usize]) -> Vec<f64> {
+        dots(self.a.magnitudes(), rows, self.b.magnitudes(), self.b.of_matrix(matrix))
     }
 
     /// What is expected where `row` of `a` meets `column` of `b`, given their f64 dot product and S.

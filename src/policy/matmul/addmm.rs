@@ -53,7 +53,13 @@ impl Epilogue {
     /// factor, to which a kernel may apply alpha first, as the reference BLAS does.
     pub fn may_overflow(&self, terms: Terms, largest: f64, c: f64) -> bool {
         self.alpha.abs() > 1.0 && self.alpha.abs() * largest >= self.tolerance.sum_range[1]
+            || self.tolerance.may_overflow(self.before_alpha(terms))
             || self.tolerance.may_overflow(self.with_c(self.weighted(terms), c))
+    }
+
+    /// Whether a factor that is a multiple of `quantum` may become zero if alpha is applied to it.
+    pub fn may_vanish(&self, quantum: f64) -> bool {
+        self.alpha.abs() < 1.0 && self.alpha.abs() * quantum < self.tiny
     }
 
     /// What `count` products may lose if alpha is applied first to factors that are multiples of
@@ -76,7 +82,8 @@ impl Epilogue {
     pub fn exact_results(&self, dot: Dot, c: f64) -> Option<[[f64; 2]; 2]> {
         let (tolerance, weighted) = (&self.tolerance, self.weighted(dot.terms));
         let (product, added) = (self.alpha * dot.sum, self.beta * c);
-        if !self.shifts || !tolerance.fits_exactly(dot.terms) || self.flushable(dot, c) > 0.0 {
+        let fits = tolerance.fits_exactly(self.before_alpha(dot.terms));
+        if !self.shifts || !fits || self.flushable(dot, c) > 0.0 {
             return None;
         }
         let once = tolerance.exact_results(self.with_c(weighted, c), product + added)?;
@@ -96,7 +103,11 @@ impl Epilogue {
         let lost = lost + self.flushable(dot, c) + (self.alpha.abs() - 1.0).max(0.0) * underflow;
         let mut error = tolerance.sum_error(self.with_c(self.weighted(dot.terms), c), lost)?;
         if self.rounds_twice() {
-            error = tolerance.after_rounding(error, self.alpha * dot.sum);
+            let (size, least) =
+                ((self.alpha * dot.sum).abs(), tolerance.arithmetic.storage.min_normal());
+            // Its error alone may take a normal product to where it is flushed.
+            let may_sink = tolerance.flushes && (least..least + error).contains(&size);
+            error = tolerance.after_rounding(error, size) + f64::from(may_sink) * least;
         }
         Some(tolerance.after_rounding(error, exact) * OWN_ERROR)
     }
@@ -112,6 +123,13 @@ impl Epilogue {
         let product = self.alpha * dot.sum;
         f64::from(at_risk(c)) * (self.beta * c).abs()
             + f64::from(at_risk(product) && self.rounds_twice()) * product.abs()
+    }
+
+    /// Narrow partial sums may be rounded before alpha is applied. That rounding is then not the
+    /// result's own, so a lone product counts as a sum.
+    fn before_alpha(&self, terms: Terms) -> Terms {
+        let counts = self.tolerance.narrow.is_some() && self.alpha.abs() != 1.0;
+        Terms { nonzero: terms.nonzero + usize::from(counts && terms.nonzero == 1), ..terms }
     }
 
     fn weighted(&self, terms: Terms) -> Terms {

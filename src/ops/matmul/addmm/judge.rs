@@ -53,6 +53,11 @@ impl Addmm<'_> {
         }
         let Summands { terms, lost } = match summands {
             Ok(summands) => summands,
+            Err(Expected::NonFinite(sum))
+                if sum.is_infinite() && epilogue.may_vanish(a.quantum.min(b.quantum)) =>
+            {
+                return Expected::Anything("alpha may turn an infinity's other factor into zero");
+            }
             Err(Expected::NonFinite(sum)) => return Expected::NonFinite(alpha * sum + beta * c),
             Err(no_rule) => return no_rule,
         };
@@ -72,7 +77,8 @@ impl Addmm<'_> {
                 Expected::between(ends)
             };
         }
-        if epilogue.may_round_to_infinity(dot) {
+        // That infinity absorbs a finite c, or cancels an infinite one.
+        if c != 0.0 && !c.is_nan() && epilogue.may_round_to_infinity(dot) {
             return Expected::Anything("the product may round to infinity before c is added");
         }
         if !c.is_finite() {
@@ -89,7 +95,7 @@ impl Addmm<'_> {
         let mut got = vec![0.0; band.len() * width];
         Reader::new(self.result, Along::Rows).read(band.start, &mut got, width);
         let rows = Vec::from_iter(band.clone());
-        let sums = self.product.sums(&rows);
+        let sums = self.product.sums(0, &rows);
         let c = if beta == 0.0 { vec![0.0; got.len()] } else { self.c(band.clone()) };
         if self.plainly_exact {
             let exact = Vec::from_iter(sums.iter().zip(&c).map(|(sum, c)| alpha * sum + beta * c));
@@ -97,7 +103,7 @@ impl Addmm<'_> {
                 return Judged::having_passed(true);
             }
         }
-        let sums = sums.into_iter().zip(self.product.magnitudes(&rows));
+        let sums = sums.into_iter().zip(self.product.magnitudes(0, &rows));
         for (((position, got), sums), c) in (band.start * width..).zip(got).zip(sums).zip(c) {
             let (row, column) = (position / width, position % width);
             let magnitude = alpha.abs() * sums.1 + (beta * c).abs();

@@ -1,9 +1,9 @@
 //! The generators and the judge, against host functions.
 
 use crate::call::{Call, Case, Operation, Output, Support};
-use crate::check::{Check, Verdict};
-use crate::float::Format;
-use crate::ops::testing::{checks_of, failures, judged, returning};
+use crate::check::Check;
+use crate::float::{Format, power_of_two as two};
+use crate::ops::testing::{checks_of, failures, judged, returning, status};
 use crate::policy::{Behaviour, Policy};
 use crate::tensor::{DType, Tensor};
 use rstest::rstest;
@@ -116,22 +116,71 @@ fn each_family_catches_a_fault(#[case] check: &str, #[case] element: Element, #[
     assert_eq!(found, [(format!("addmm/{check}/default"), rule.to_owned())]);
 }
 
+/// The verdict on `got`, for one row `a` times one column `b`.
+fn verdict(
+    (dtype, declared): (DType, &[Behaviour]),
+    [a, b]: [[f64; 2]; 2],
+    [c, alpha, beta]: [f64; 3],
+    got: f64,
+) -> String {
+    let tensor = |shape: &[usize], values: &[f64]| Tensor::from_values(dtype, shape, values);
+    let operands = [tensor(&[1], &[c]), tensor(&[1, 2], &a), tensor(&[2, 1], &b)].map(Into::into);
+    let call = Call::new(Operation::Addmm, operands.into_iter().chain([alpha.into(), beta.into()]));
+    let answer = |call: &Call, _| returning(call, Some(tensor(&[1, 1], &[got])));
+    status(&judged(&Case::new([call]), &Policy::allowing(declared, "a test"), answer).verdict)
+        .into()
+}
+
 /// In f16, 2049 rounds to 2048. So 2049 - 2044 is 5, or 4 if the product is rounded first.
 #[rstest]
-#[case(5.0, true)]
-#[case(4.0, true)]
-#[case(4.5, false)]
-#[case(6.0, false)]
-fn an_exact_element_has_two_right_results_in_16_bits(#[case] got: f64, #[case] right: bool) {
-    let half = |shape: &[usize], values: &[f64]| Tensor::from_values(DType::F16, shape, values);
-    let operands =
-        [half(&[1], &[-2044.0]), half(&[1, 2], &[2048.0, 1.0]), half(&[2, 1], &[1.0; 2])];
-    let call = Call::new(
-        Operation::Addmm,
-        operands.map(Into::into).into_iter().chain([1.0.into(), 1.0.into()]),
-    );
-    let judgement = judged(&Case::new([call]), &Policy::default(), |call, _| {
-        returning(call, Some(half(&[1, 1], &[got])))
-    });
-    assert_eq!(judgement.verdict == Verdict::Pass, right);
+#[case(5.0, "pass")]
+#[case(4.0, "pass")]
+#[case(4.5, "not-exact")]
+#[case(6.0, "not-exact")]
+fn an_exact_element_has_two_right_results_in_16_bits(#[case] got: f64, #[case] expected: &str) {
+    let factors = [[2048.0, 1.0], [1.0; 2]];
+    assert_eq!(verdict((DType::F16, &[]), factors, [-2044.0, 1.0, 1.0], got), expected);
+}
+
+#[rstest]
+#[case(0.0, f64::INFINITY, "pass")]
+#[case::saturated(0.0, 65504.0, "outside-bound")]
+#[case(0.0, f64::NAN, "spurious-nan")]
+#[case(f64::NAN, f64::NAN, "pass")]
+#[case(f64::NAN, f64::INFINITY, "lost-nan")]
+#[case(f64::NEG_INFINITY, f64::NAN, "inconclusive")]
+fn an_inexact_product_that_overflows(#[case] c: f64, #[case] got: f64, #[case] expected: &str) {
+    assert_eq!(verdict((DType::F16, &[]), [[1000.0, 0.001]; 2], [c, 1.0, 1.0], got), expected);
+}
+
+/// The subnormal factor is flushed, and so is the product that is left, before c is added.
+#[rstest]
+#[case(&[Behaviour::FlushesSubnormals], two(-14), "pass")]
+#[case(&[Behaviour::FlushesSubnormals], two(-12), "outside-bound")]
+#[case(&[], two(-14), "not-exact")]
+fn two_flushes_add_up(#[case] declared: &[Behaviour], #[case] got: f64, #[case] expected: &str) {
+    let factors = [[two(-15), two(-7)], [1.0, 1.5 * two(-8)]];
+    assert_eq!(verdict((DType::F16, declared), factors, [two(-14), 1.0, 1.0], got), expected);
+}
+
+#[rstest]
+#[case(two(-30), "inconclusive")]
+#[case(two(-10), "lost-infinity")]
+fn alpha_may_turn_a_factor_of_infinity_into_zero(#[case] alpha: f64, #[case] expected: &str) {
+    let factors = [[two(-126), 0.0], [f64::INFINITY, 0.0]];
+    assert_eq!(verdict((DType::F32, &[]), factors, [0.0, alpha, 0.0], f64::NAN), expected);
+}
+
+#[rstest]
+#[case::overflow(two(12), two(-25), f64::INFINITY, "inconclusive")]
+#[case::underflow(two(-13), two(25), 0.0, "pass")]
+fn a_lone_narrow_sum_may_be_rounded_before_alpha(
+    #[case] factor: f64,
+    #[case] alpha: f64,
+    #[case] got: f64,
+    #[case] expected: &str,
+) {
+    let under =
+        |declared| verdict((DType::F16, declared), [[factor, 0.0]; 2], [0.0, alpha, 0.0], got);
+    assert_eq!([under(&[Behaviour::NarrowSplitK]), under(&[])], [expected, "not-exact"]);
 }

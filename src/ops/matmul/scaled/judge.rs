@@ -35,6 +35,11 @@ impl Scales {
             && sums.keeps_in_range([a.min, b.min])
             && sums.keeps_in_range([a.max, b.max])
     }
+
+    /// Whether f32 holds every product of a scale of each.
+    fn have_finite_products([a, b]: &[Self; 2]) -> bool {
+        a.values.iter().all(|a| b.values.iter().all(|b| Format::F32.round(a * b).is_finite()))
+    }
 }
 
 /// One element's runs so far, each times its scales.
@@ -121,7 +126,7 @@ impl Scaled<'_> {
     fn exact(&self, rows: &[usize]) -> Vec<f64> {
         let mut totals = vec![0.0; rows.len() * self.result.shape()[1]];
         for (number, run) in self.runs.iter().enumerate() {
-            let sums = run.sums(rows);
+            let sums = run.sums(0, rows);
             self.each_element(number, rows, |[.., at], [a, b]| totals[at] += a * b * sums[at]);
         }
         totals
@@ -137,7 +142,7 @@ impl Scaled<'_> {
         }
         let mut totals = vec![Total::EMPTY; got.len()];
         for (number, run) in self.runs.iter().enumerate() {
-            let (sums, magnitudes) = (run.sums(&rows), run.magnitudes(&rows));
+            let (sums, magnitudes) = (run.sums(0, &rows), run.magnitudes(0, &rows));
             self.each_element(number, &rows, |[row, column, at], scales| {
                 let summands = run.summands(row, column, sums[at], magnitudes[at]);
                 totals[at].add(sums[at], summands, scales, &self.sums);
@@ -171,6 +176,11 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     let format = result.dtype().format().expect("a product's result is a float");
     let runs: Vec<_> = (0..depth.div_ceil(RUN)).into_par_iter().with_min_len(16).map(run).collect();
     let sums = Fp8Sums::new(format, depth, seen.allowed);
+    if depth == 0 && !Scales::have_finite_products(&scales) {
+        return Verdict::Inconclusive(
+            "an empty sum may be multiplied by its scales, or not".into(),
+        );
+    }
     let plainly_exact =
         Scales::only_shift(&scales, &sums) && runs.iter().all(|run| run.is_plainly_exact(0));
     let scaled = Scaled { runs, scales, sums, plainly_exact, result };

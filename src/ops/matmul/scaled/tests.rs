@@ -2,10 +2,10 @@
 
 use super::scales::without_part;
 use crate::call::extents::Extent;
-use crate::call::{Call, Operation, Output, Pace, Scaling, Support};
+use crate::call::{Call, Case, Operation, Output, Pace, Scaling, Support};
 use crate::check::Check;
 use crate::float::{Format, Rounding};
-use crate::ops::testing::{checks_of, failures, returning};
+use crate::ops::testing::{checks_of, failures, judged, returning};
 use crate::policy::{Behaviour, Policy};
 use crate::tensor::{DType, Element, Tensor};
 use rstest::rstest;
@@ -171,4 +171,20 @@ fn a_cut_takes_the_scales_with_it() {
     assert_eq!(scales_without("k", 0..256), [vec![2.0, 5.0], vec![4.0, 5.0]]);
     assert_eq!(scales_without("m", 0..1)[0], [3.0, 4.0, 5.0]);
     assert_eq!(scales_without("n", 100..200)[1], [0.0, 2.0, 4.0]);
+}
+
+#[rstest]
+#[case(2.0, true)]
+#[case(1e30, false)]
+#[case(f64::INFINITY, false)]
+#[case(f64::NAN, false)]
+fn an_empty_sum_may_be_nan_only_by_its_scales(#[case] scale: f64, #[case] fails: bool) {
+    let one = |value| Tensor::from_values(DType::F32, &[1, 1], &[value]);
+    let [a, b] =
+        [[1, 0], [0, 1]].map(|shape| Tensor::from_element_bits(Element::E4m3, &shape, &[]));
+    let operands = [a, b, one(scale), one(scale)].map(Into::into);
+    let call = Call::new(Operation::ScaledMatmul, operands.into_iter().chain([DType::F32.into()]));
+    let nan = |call: &Call, _| returning(call, Some(one(f64::NAN)));
+    let verdict = judged(&Case::new([call]), &Policy::default(), nan).verdict;
+    assert_eq!(verdict.failure().is_some(), fails);
 }

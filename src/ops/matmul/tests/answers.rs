@@ -29,11 +29,7 @@ fn judge_product(a: Tensor, b: Tensor, got: &[f64], declared: &[Behaviour]) -> J
 }
 
 fn status(judgement: &Judgement) -> &str {
-    match &judgement.verdict {
-        Verdict::Fail(failure) => &failure.rule,
-        Verdict::Pass => "pass",
-        _ => "inconclusive",
-    }
+    crate::ops::testing::status(&judgement.verdict)
 }
 
 /// Two truncations of 2u and one rounding allow 5u on either side of 1 + u/64.
