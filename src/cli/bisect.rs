@@ -111,7 +111,7 @@ impl Arguments {
         let mut run = self.run_for(version)?;
         run.target.policy = run.target.policy.map(|file| directory.join(file));
         // For each version, since its build may install a driver.
-        require::gpus(&run.require, &run.target.on).map_err(unusable)?;
+        require::gpus(&run.require, &run.target).map_err(unusable)?;
         let (prepared, schedule, required) =
             (run.target.prepare(false), run.schedule(), run.require);
         let mut launch = prepared.map_err(|error| bisect::Error::Usage(error.message))?.launch;

@@ -94,7 +94,7 @@ pub(super) fn main(arguments: &Arguments) -> Result<Exit, Error> {
         Ok((report, error.map(Error::from)))
     };
     let (report, error) = match arguments.on.to_string().strip_suffix(":all") {
-        Some(kind) => on_each_gpu(kind, &folder, |on, folder, _| {
+        Some(kind) => on_each_gpu(kind, &arguments.python, &folder, |on, folder, _| {
             let (report, error) = burn_one(on, folder)?;
             say(&format!("\n{}:\n{}", report.environment.device, terminal::load(&report)));
             Ok((report, error))

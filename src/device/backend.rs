@@ -3,7 +3,7 @@
 use super::{Blas, Chip, DeviceError, DeviceName, Launch, Library, Ordinal, Sensors};
 use std::collections::BTreeMap;
 use std::ops::DerefMut;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// How to open a device.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,13 @@ pub struct DeviceOptions {
     pub compiler: Option<String>,
     /// A folder that replaces the user's cache of compiled modules.
     pub private_cache: Option<PathBuf>,
+}
+
+impl DeviceOptions {
+    /// The defaults, with the packages of `python`.
+    pub(crate) fn with_python(python: &Path) -> Self {
+        Self { python: Some(python.into()), ..Self::default() }
+    }
 }
 
 /// What an open device says about itself.
@@ -179,7 +186,7 @@ pub(super) struct BackEnd {
     /// Whether the machine has such a GPU installed, working or not.
     pub(super) is_fitted: fn() -> bool,
     /// How many the driver shows, if at least one; else why not, and the remedy.
-    pub(super) count: fn() -> Result<usize, String>,
+    pub(super) count: fn(&DeviceOptions) -> Result<usize, String>,
     pub(super) open: fn(usize, &DeviceOptions) -> Opened,
-    pub(super) open_bare: fn(usize) -> Result<BareDevice, DeviceError>,
+    pub(super) open_bare: fn(usize, &DeviceOptions) -> Result<BareDevice, DeviceError>,
 }

@@ -42,5 +42,5 @@ pub use health::{Health, Sensors};
 pub use hip::compile_with_hiprtc;
 pub use launch::{Job, Kernel, Launch};
 pub use name::{DeviceName, Ordinal};
-pub(crate) use select::open_bare;
 pub use select::{Found, open, survey};
+pub(crate) use select::{open_bare, survey_with};

@@ -44,7 +44,8 @@ impl BackEnd {
             }
             Err(error) => unusable(ordinal, error.to_string()),
         };
-        (self.count)().map_or_else(|why| vec![unusable(0, why)], |n| (0..n).map(one).collect())
+        (self.count)(options)
+            .map_or_else(|why| vec![unusable(0, why)], |n| (0..n).map(one).collect())
     }
 
     fn open_or_explain(&self, ordinal: usize, options: &DeviceOptions) -> Opened {
@@ -59,13 +60,16 @@ impl BackEnd {
 
 /// Every device, and each kind of GPU that is missing. It opens each for a moment, and runs nothing.
 pub fn survey() -> Vec<Found> {
-    let options = DeviceOptions::default();
+    survey_with(&DeviceOptions::default())
+}
+
+pub(crate) fn survey_with(options: &DeviceOptions) -> Vec<Found> {
     let simulated = |chip: Chip| Found {
         name: DeviceName::Sim(chip.architecture.clone()).to_string(),
         description: Simulator::describe(&chip),
-        problem: Simulator::open(chip, &options).err().map(|error| error.to_string()),
+        problem: Simulator::open(chip, options).err().map(|error| error.to_string()),
     };
-    let gpus = BACK_ENDS.iter().flat_map(|back_end| back_end.survey(&options));
+    let gpus = BACK_ENDS.iter().flat_map(|back_end| back_end.survey(options));
     let unusable_amd = unusable_amd(has_amd_gpu("/".as_ref())).map(|problem| Found {
         name: DeviceName::Rocm(Ordinal::One(0)).to_string(),
         description: "AMD GPU".into(),
@@ -110,7 +114,10 @@ pub fn open(name: &DeviceName, options: &DeviceOptions) -> Opened {
 }
 
 /// Opens the host, or the one GPU that `name` means, for its memory alone.
-pub(crate) fn open_bare(name: &DeviceName) -> Result<BareDevice, DeviceError> {
+pub(crate) fn open_bare(
+    name: &DeviceName,
+    options: &DeviceOptions,
+) -> Result<BareDevice, DeviceError> {
     let (&DeviceName::Cuda(Ordinal::One(number)) | &DeviceName::Rocm(Ordinal::One(number))) = name
     else {
         let (name, description) = (DeviceName::Cpu.to_string(), "the host".into());
@@ -127,7 +134,7 @@ pub(crate) fn open_bare(name: &DeviceName) -> Result<BareDevice, DeviceError> {
     };
     let absent =
         || DeviceError::Environment(format!("this build has no back end for {name}\n{hint}"));
-    (back_end.ok_or_else(absent)?.open_bare)(number)
+    (back_end.ok_or_else(absent)?.open_bare)(number, options)
 }
 
 /// The first GPU. One that is fitted and does not work is an error, so a broken driver never passes.
@@ -136,7 +143,10 @@ fn open_best(
     unusable_amd: Option<String>,
     options: &DeviceOptions,
 ) -> Opened {
-    match back_ends.iter().find(|back_end| (back_end.is_fitted)() || (back_end.count)().is_ok()) {
+    match back_ends
+        .iter()
+        .find(|back_end| (back_end.is_fitted)() || (back_end.count)(options).is_ok())
+    {
         Some(back_end) => back_end.open_or_explain(0, options),
         None => {
             let absent = if cfg!(feature = "rocm") { "no AMD or other GPU" } else { "no GPU" };
@@ -177,9 +187,9 @@ mod tests {
         maker: "Example",
         name: DeviceName::Cuda,
         is_fitted: || false,
-        count: || Err("no driver".into()),
+        count: |_| Err("no driver".into()),
         open: |_, _| Err(DeviceError::Environment("no driver".into())),
-        open_bare: |_| Err(DeviceError::Environment("no driver".into())),
+        open_bare: |_, _| Err(DeviceError::Environment("no driver".into())),
     };
 
     #[test]

@@ -8,6 +8,7 @@ use crate::cli::target::Target;
 use crate::device::{DeviceName, Found};
 use crate::report::fleet::{self, Fleet};
 use crate::report::{Baseline, Folder, Progress, html, merge, terminal};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 fn subfolder(gpu: &Found) -> String {
@@ -56,7 +57,7 @@ pub(super) fn run(
     baseline: &Baseline,
 ) -> Result<Ended, Error> {
     let shared = Mutex::new(Progress::new(0));
-    on_each_gpu(kind, top, move |on, folder, gpus| {
+    on_each_gpu(kind, &arguments.target.python, top, move |on, folder, gpus| {
         let progress = || shared.lock().unwrap_or_else(PoisonError::into_inner);
         let prepared = Target { on, ..arguments.target.clone() }.prepare(arguments.verbose)?;
         let opened = Opened::new(arguments, baseline, prepared)?;
@@ -69,10 +70,11 @@ pub(super) fn run(
 /// the report over all of them.
 pub(in crate::cli) fn on_each_gpu(
     kind: &str,
+    python: &Path,
     top: &Folder,
     run_one: impl Fn(DeviceName, &Folder, usize) -> Result<Ended, Error> + Sync,
 ) -> Result<Ended, Error> {
-    let gpus = require::found(&[kind])?;
+    let gpus = require::found(&[kind], python)?;
     require::count(&gpus, 1)?;
     // An unusable one is run too, so that the report says why and is no pass.
     let ended = run_each(&gpus, top, run_one);

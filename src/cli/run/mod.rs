@@ -31,7 +31,7 @@ pub(super) fn main(arguments: &Arguments) -> Result<Exit, Error> {
     let prepared = arguments.target.prepare(arguments.verbose)?;
     let baseline =
         arguments.baseline.as_deref().map(Baseline::load).transpose()?.unwrap_or_default();
-    require::gpus(&arguments.require, &arguments.target.on)?;
+    require::gpus(&arguments.require, &arguments.target)?;
     let (report, error) = match arguments.target.on.to_string().strip_suffix(":all") {
         Some(kind) => all::run(arguments, kind, &folder, &baseline)?,
         None => {

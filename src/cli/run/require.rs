@@ -3,7 +3,9 @@
 use crate::call::{Description, WorkerGroup};
 use crate::cli::devices;
 use crate::cli::exit::{Error, Exit};
+use crate::cli::target::Target;
 use crate::device::{DeviceName, Found};
+use std::path::Path;
 use std::str::FromStr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,8 +28,8 @@ impl FromStr for Requirement {
 }
 
 /// The devices of these `kinds`, usable or not.
-pub(super) fn found(kinds: &[&str]) -> Result<Vec<Found>, Error> {
-    let mut found = devices::found()?;
+pub(super) fn found(kinds: &[&str], python: &Path) -> Result<Vec<Found>, Error> {
+    let mut found = devices::found(python)?;
     found.retain(|device| kinds.iter().any(|kind| device.name.starts_with(kind)));
     Ok(found)
 }
@@ -48,14 +50,14 @@ pub(super) fn count(found: &[Found], wanted: usize) -> Result<(), Error> {
     Err(Error::new(Exit::Environment, message))
 }
 
-pub(in crate::cli) fn gpus(required: &[Requirement], on: &DeviceName) -> Result<(), Error> {
-    let vendors: &[_] = match on {
+pub(in crate::cli) fn gpus(required: &[Requirement], target: &Target) -> Result<(), Error> {
+    let vendors: &[_] = match target.on {
         DeviceName::Cuda(_) => &["cuda"],
         DeviceName::Rocm(_) => &["rocm"],
         _ => &["cuda", "rocm"],
     };
     required.iter().try_for_each(|requirement| match requirement {
-        Requirement::Gpus(wanted) => count(&found(vendors)?, *wanted),
+        Requirement::Gpus(wanted) => count(&found(vendors, &target.python)?, *wanted),
         Requirement::VendorBlas => Ok(()),
     })
 }

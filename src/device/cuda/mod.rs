@@ -33,7 +33,7 @@ pub(super) const BACK_END: BackEnd = BackEnd {
     maker: "NVIDIA",
     name: DeviceName::Cuda,
     is_fitted: || gpu::is_fitted("/".as_ref()),
-    count: || Ok(Driver::start()?.gpus),
+    count: |_| Ok(Driver::start()?.gpus),
     open: |ordinal, options| Ok(Box::new(Cuda::open(ordinal, options)?)),
     open_bare,
 };
@@ -85,7 +85,7 @@ fn start(ordinal: usize) -> Result<(Driver, Gpu, Arc<Context>), DeviceError> {
     Ok((driver, gpu, context))
 }
 
-fn open_bare(ordinal: usize) -> Result<BareDevice, DeviceError> {
+fn open_bare(ordinal: usize, _: &DeviceOptions) -> Result<BareDevice, DeviceError> {
     let (_, Gpu { name: description, capability, facts, .. }, context) = start(ordinal)?;
     let name = DeviceName::Cuda(Ordinal::One(ordinal)).to_string();
     Ok(BareDevice {

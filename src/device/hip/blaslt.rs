@@ -1,8 +1,9 @@
 //! hipBLASLt's matrix product, by one of the algorithms that its heuristic offers.
 
 use super::api::{self, Heuristic, Opaque};
-use super::blas::{Session, transpose, types};
+use super::blas::{transpose, types};
 use super::context::{Allocation, Context, pointer};
+use super::session::Session;
 use crate::call::Scaling;
 use crate::device::{Blas, Chip, DeviceError, Gemm, Matrix, Memory};
 use crate::float::Format;
@@ -194,7 +195,7 @@ impl HipblasLt {
         offers.truncate(count.max(0) as usize);
         offers.retain(|offer| offer.state == api::HIPBLAS_STATUS_SUCCESS);
         let chosen = &offers[gemm.chosen(offers.len())?];
-        let workspace = pointer(self.workspace()?);
+        let workspace = pointer(if gemm.workspace == 0 { 0 } else { self.workspace()? });
         let ([alpha, beta], [a, b, c]) =
             (gemm.weights(), [a, b, c].map(|matrix| pointer(matrix.first)));
         // SAFETY: as above, and the scalars are read before the call returns. The other pointers

@@ -9,6 +9,7 @@ mod hiprtc;
 mod hwmon;
 mod runtime;
 mod search;
+mod session;
 
 use super::backend::{BackEnd, BareDevice};
 use super::blas::offered;
@@ -31,7 +32,7 @@ pub(super) const BACK_END: BackEnd = BackEnd {
     maker: "AMD",
     name: DeviceName::Rocm,
     is_fitted: || super::fitted::has_amd_gpu("/".as_ref()),
-    count: || Runtime::find(None)?.start(),
+    count: |options| Runtime::find(options.python.as_deref())?.start(),
     open: |ordinal, options| Ok(Box::new(Hip::open(ordinal, options)?)),
     open_bare,
 };
@@ -77,9 +78,9 @@ fn start(ordinal: usize, python: Option<&Path>) -> Result<(Gpu, Arc<Context>), D
     Ok((gpu, context))
 }
 
-fn open_bare(ordinal: usize) -> Result<BareDevice, DeviceError> {
+fn open_bare(ordinal: usize, options: &DeviceOptions) -> Result<BareDevice, DeviceError> {
     let (Gpu { name: description, architecture, lanes, facts, .. }, context) =
-        start(ordinal, None)?;
+        start(ordinal, options.python.as_deref())?;
     let name = DeviceName::Rocm(Ordinal::One(ordinal)).to_string();
     Ok(BareDevice {
         identity: Identity { name, description, facts, ..Identity::default() },

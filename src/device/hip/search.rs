@@ -128,7 +128,9 @@ fn has_kernels(lib: &Path, library: &str, architecture: &str) -> Result<(), Stri
     let folder = variable(&format!("{}_TENSILE_LIBPATH", library.to_uppercase()))
         .unwrap_or_else(|| lib.join(library).join("library"));
     let holds = |word: &str| !matching(&folder, &format!("*{}*", Pattern::escape(word))).is_empty();
-    if holds(architecture) || holds("generic") || !holds("gfx") {
+    // Only a generic target has a hyphen after its generation, as in gfx11-generic or gfx9-4-generic.
+    let generation = architecture.get(..architecture.len().saturating_sub(2)).unwrap_or_default();
+    if holds(architecture) || holds(&format!("{generation}-")) || !holds("gfx") {
         return Ok(());
     }
     Err(format!("{} has no kernels for {architecture}", folder.display()))
@@ -152,6 +154,9 @@ mod tests {
         fs::create_dir_all(lib.path().join("example/library")).unwrap();
         fs::write(lib.path().join("example/library/TensileLibrary_lazy_gfx942.dat"), "").unwrap();
         assert!(has("gfx942") && !has("gfx1100"));
+        fs::write(lib.path().join("example/library/Kernels.so-000-gfx11-generic.hsaco"), "")
+            .unwrap();
+        assert!(has("gfx1100") && !has("gfx90c"));
     }
 
     #[test]

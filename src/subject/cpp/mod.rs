@@ -45,7 +45,7 @@ fn open_device(space: Space, options: &SubjectOptions) -> Result<BareDevice, Sub
             "{subject} takes {memory} memory, and cannot run on {on}\nhint: pass `--on {first}`"
         )));
     }
-    device::open_bare(name).map_err(|error| {
+    device::open_bare(name, &device::DeviceOptions::with_python(&options.python)).map_err(|error| {
         SubjectError::Environment(format!(
             "{subject} takes {memory} memory, and needs {name}: {error}"
         ))

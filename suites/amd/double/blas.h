@@ -166,7 +166,8 @@ int hipblasLtMatmulAlgoGetHeuristic(Handle*, Product*, Layout* a, Layout*, Layou
 int hipblasLtMatmul(Handle* handle, Product* product, const void* alpha, void* a, Layout* of_a, void* b, Layout* of_b,
                     const void* beta, void* c, Layout*, void* d, Layout* of_d, Heuristic* algorithm,
                     void* workspace, size_t workspace_bytes, void* stream) {
-    bool roomy = workspace_bytes >= algorithm->max_workspace && on_device(workspace, workspace_bytes);
+    bool roomy = workspace_bytes >= algorithm->max_workspace &&
+                 (workspace_bytes ? on_device(workspace, workspace_bytes) : !workspace);
     if (algorithm->algorithm[0] != 42 || !roomy || c != d || stream) return INVALID_VALUE;
     return gemm(handle, *product, alpha, {a, *of_a, product->transpose[0] == TRANSPOSED},
                 {b, *of_b, product->transpose[1] == TRANSPOSED}, beta, {d, *of_d, false});

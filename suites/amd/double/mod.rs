@@ -4,6 +4,7 @@ use crate::{checks, ends, host_compiler, in_project, report, ulpwise};
 use rstest::rstest;
 use serde_json::Value;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -151,6 +152,20 @@ fn the_libraries_are_found_where_each_release_puts_them(
         let file = Path::new(facts[format!("{fact}.path")].as_str().expect(fact));
         assert!(file.parent().unwrap().ends_with(folder), "{file:?}");
     }
+}
+
+#[test]
+fn gpus_are_counted_by_the_wheels_of_the_named_python() {
+    // The wheels come last, after a ROCm that the machine itself has.
+    if ["/dev/kfd", "/opt/rocm"].iter().any(|path| Path::new(path).exists()) {
+        return;
+    }
+    let rocm = Rocm::laid_out(7, ["site/_rocm_sdk_core/lib"; 2]);
+    let python = rocm.create("bin", "python");
+    fs::write(&python, "#!/bin/sh\necho $PWD; echo \"$PWD/site\"").unwrap();
+    fs::set_permissions(&python, fs::Permissions::from_mode(0o700)).unwrap();
+    let mut run = rocm.ulpwise("run --on rocm --require gpus=9 --python bin/python");
+    ends(run.env_remove("ULPWISE_HIP"), 3, &["9 required, 2 usable"]);
 }
 
 #[test]
