@@ -169,10 +169,14 @@ impl<'a> Scheduler<'a> {
         let (at, start) = (suspect.job, Instant::now());
         let job = &mut jobs[at];
         self.emit(Event::Shrinking { check: job.check.id() });
+        let earlier = (job.failures.clone(), job.shrunk.clone());
         let found = self.triage.examine(slot, job, suspect);
         // The observer has the failure that it waited for, and this one is only half examined.
         if matches!(self.shared().ended, Some(Ok(()))) {
-            jobs.remove(at);
+            (job.failures, job.shrunk) = earlier;
+            if job.failures.smallest.is_none() {
+                jobs.remove(at);
+            }
             return Ok(());
         }
         job.elapsed += start.elapsed();

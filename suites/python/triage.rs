@@ -108,3 +108,25 @@ OPERATIONS = {'argmax': {'quick': quick, 'slow': slow}}",
     Ran::of(command).ends(1, &["1 finding; 0 passed, 1 failed"]);
     assert_eq!(fixture.check("argmax")["id"], "argmax/unique/f32/quick");
 }
+
+#[test]
+#[ignore = "needs Python with ci/python-requirements.txt"]
+fn fail_fast_keeps_a_checks_earlier_failure() {
+    // With a baseline a check goes on after a finding. The slow variant sticks on its second case.
+    let fixture = Fixture::new(
+        "WORKERS = 2
+calls = []
+def quick(x, axis):
+    while not calls and not os.path.exists('stuck'): time.sleep(0.01)
+    return np.argmax(x, axis) + 1
+def slow(x, axis):
+    calls.append(x.tobytes())
+    if calls[1:2] != calls[-1:] or os.path.exists('stuck'): return np.argmax(x, axis) + 1
+    if calls.count(calls[1]) > 2: open('stuck', 'w'); time.sleep(600)
+    raise ValueError
+OPERATIONS = {'argmax': {'quick': quick, 'slow': slow}}",
+    );
+    fixture.write("known.toml", "format = 1");
+    let run = "run argmax/unique/f32 --cases 2 --jobs 2 --fail-fast --baseline known.toml";
+    Ran::of(fixture.command(run)).ends(1, &["0 passed, 2 failed"]);
+}
