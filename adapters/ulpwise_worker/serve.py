@@ -29,6 +29,12 @@ PIPE_BYTES = 1 << 20
 SPARE_BYTES = 1 << 23
 # A script holds its case's data. Past this size, only the case file is of use.
 MAX_SCRIPT_BYTES = 1 << 25
+NO_SCRIPT = """\
+import sys
+
+print("This case is too large for a script. Pass its case file to `ulpwise replay`.")
+sys.exit(2)
+"""
 PR_SET_PDEATHSIG = 1
 
 
@@ -112,7 +118,7 @@ def answer_all(requests: BufferedReader, replies: BufferedWriter) -> None:
             send(replies, *run(request["separate"], *beats))
         elif request["wanted"] == "script":
             text = Script(subject, request, arena).text()
-            send(replies, {"files": {".py": text} if len(text) <= MAX_SCRIPT_BYTES else {}})
+            send(replies, {"files": {".py": text if len(text) <= MAX_SCRIPT_BYTES else NO_SCRIPT}})
         else:
             send(replies, {"files": record_kernels(functools.partial(run, True))})
 

@@ -43,7 +43,7 @@ fn a_mishap_costs_one_check(#[case] statement: &str, #[case] status: &str, #[cas
 #[ignore = "needs Python with ci/python-requirements.txt"]
 fn an_overlong_answer_is_no_hang() {
     let subject = format!("{}\nFACTS = {{'long': 'x' * (1 << 26)}}", crate::SOUND);
-    Fixture::new(&subject).run(NARROW).ends(3, &["longer than 64 MiB"]);
+    Fixture::new(&subject).run(NARROW).ends(3, &["over 64 MiB"]);
 }
 
 #[test]

@@ -171,5 +171,6 @@ def is_first():
     );
     fixture.run("sum/shapes/f64 --shape rows=1024,n=10000 --cases 1").ends(1, &["1 finding"]);
     let check = fixture.check("sum");
-    assert!(check["case_file"].is_string() && check["attachments"][0].is_null(), "{check}");
+    assert!(check["case_file"].is_string(), "{check}");
+    fixture.reproduce("sum").ends(2, &["too large", "ulpwise replay"]);
 }

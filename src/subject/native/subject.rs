@@ -58,9 +58,9 @@ fn screen_module() -> usize {
 /// Whether the module may be missing without ending the run. A user's compiler, edited kernels or
 /// exported PTX may date from a release that did not have it, and must go on working.
 fn may_be_missing(entry: &Registration, options: &SubjectOptions) -> bool {
-    let file = entry.file();
     let lacks_it = |folder: &PathBuf| {
-        !entry.includes.iter().chain([&&*file]).any(|name| folder.join(name).exists())
+        let has = |name: &str| folder.join(name).exists();
+        !has(&entry.file()) && !entry.includes.iter().copied().any(has)
     };
     (entry.first_operation().is_general() || entry.name == screen::NAME)
         && (options.compiler.is_some()

@@ -146,13 +146,15 @@ impl Replies {
             if !replies.read_until(b'\n', &mut line).is_ok_and(|read| read > 0) {
                 return Err(self.death(&last_words));
             }
-            if line.starts_with(MARK) && line.ends_with(b"\n") {
-                return Ok(line.split_off(MARK.len()));
-            }
-            // Passed over as noise, it would leave each end waiting for the other.
-            if line.starts_with(MARK) && line.len() as u64 == MAX_LINE_BYTES {
-                let why = format!("Python's answer is longer than {} MiB", MAX_LINE_BYTES >> 20);
-                return Err(SubjectError::Lost(why));
+            if line.starts_with(MARK) {
+                if line.ends_with(b"\n") {
+                    return Ok(line.split_off(MARK.len()));
+                }
+                // Passed over as noise, it would leave each end waiting for the other.
+                if line.len() as u64 == MAX_LINE_BYTES {
+                    let why = format!("Python's answer is over {} MiB", MAX_LINE_BYTES >> 20);
+                    return Err(SubjectError::Lost(why));
+                }
             }
             if let Some(Ok(beat)) = line.strip_prefix(HEARTBEAT_MARK).map(serde_json::from_slice) {
                 Heartbeat::send(beat);
