@@ -1,8 +1,6 @@
 """FlagGems 5.0.2, a library of Triton kernels that replace PyTorch's. It needs an NVIDIA GPU.
 
-    ulpwise run --subject examples/flag_gems_subject.py --timeout 600
-
-The long timeout is for the first call of a product or of attention, which tunes its kernel.
+    ulpwise run --subject examples/flag_gems_subject.py --timeout 300
 
 These are all the operations of ulpwise that FlagGems has. It has no `log2`, `matrix_exp`,
 `index_max` or `randint`, and its products ignore PyTorch's TF32 switch. A function that replaces
@@ -11,10 +9,25 @@ one of PyTorch's gets every layout, as it would under `flag_gems.enable()`.
 
 from __future__ import annotations
 
+import gc
+import math
+
 import flag_gems as gems
 import torch
+import triton
 from flag_gems.ops import mm as generic_mm
 from torch import Tensor
+
+
+def footprint(config: triton.Config) -> tuple[int, int]:
+    return math.prod(size or 1 for size in config.kwargs.values()), config.num_stages
+
+
+# Tuning takes minutes for each shape of a product, and its choice varies from run to run. So each
+# kernel keeps only its smallest tile. Remove this loop to test the configurations that tuning picks.
+for each in gc.get_objects():
+    if issubclass(type(each), triton.runtime.Autotuner):
+        each.configs = [min(each.configs, key=footprint)]
 
 ARRAYS = "torch"
 WORKERS = 16
@@ -33,6 +46,8 @@ def dims(axis: int | None) -> list[int] | None:
 
 
 def cutlass(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, dtype: str) -> Tensor:
+    if b.numel() == 0:
+        raise NotImplementedError("it asserts strides that an empty matrix does not have")
     out = torch.empty(a.shape[0], b.shape[1], dtype=DTYPES[dtype], device=a.device)
     gems.cutlass_scaled_mm(out, a, b.t().contiguous().t(), scale_a, scale_b)
     return out
@@ -123,7 +138,7 @@ OPERATIONS = {
     "attention_backward": {"sdpa": sdpa_backward},
 }
 
-# These kernels assert dense operands, and tune themselves for each shape.
+# These kernels assert dense operands.
 FP8 = {"layouts": ["row-major"], "size_multiple": 16, "shapes": 2}
 SUPPORTS = {
     # Most of the kernels compute in f32 whatever they are given, so f64 is left out.
