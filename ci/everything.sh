@@ -26,5 +26,9 @@ done
 step "each planted fault, on the first chip on which it shows"
 run_tests --test faults -- --ignored
 
+step "each planted fault under the screen, and under NVRTC"
+ULPWISE_NVRTC=$ULPWISE_GPU_TOOLS/cuda-13/nvidia/cu13/lib/libnvrtc.so.13 \
+    run_tests --lib --test kernels -- --ignored the_screen_flags_every_fault planted_faults_compile
+
 step "every compiler and chip, and the test double of HIP"
 run_tests --test amd -- --include-ignored

@@ -26,6 +26,10 @@ fn rooms() -> Vec<&'static str> {
     include_str!("../src/lib.rs").lines().filter_map(declared).collect()
 }
 
+fn names_room(code: &str, room: &str) -> bool {
+    ["::", ";", " as "].iter().any(|next| code.contains(&format!("crate::{room}{next}")))
+}
+
 #[test]
 fn a_room_imports_only_from_those_above_it() {
     let rooms = rooms();
@@ -35,7 +39,7 @@ fn a_room_imports_only_from_those_above_it() {
         assert!(!sources.is_empty(), "{room}");
         for (path, code) in sources {
             for later in &rooms[at + 1..] {
-                assert!(!code.contains(&format!("crate::{later}::")), "{path:?} imports {later}");
+                assert!(!names_room(&code, later), "{path:?} imports {later}");
             }
         }
     }
@@ -67,16 +71,12 @@ fn only_devices_are_unsafe() {
 
 #[test]
 fn devices_know_no_check_and_the_runner_never_prints() {
-    let forbid = |room, words: &[&str]| {
-        for (path, code) in sources(room) {
-            assert!(
-                !words.iter().any(|word| code.contains(word)),
-                "{path:?} holds one of {words:?}"
-            );
-        }
-    };
-    forbid("device", &["crate::check::", "crate::ops::"]);
-    forbid("runner", &["print!", "println!"]);
+    for (path, code) in sources("device") {
+        assert!(!names_room(&code, "check") && !names_room(&code, "ops"), "{path:?}");
+    }
+    for (path, code) in sources("runner") {
+        assert!(!code.contains("print!") && !code.contains("println!"), "{path:?}");
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 use approx::assert_abs_diff_eq;
 use rstest::rstest;
-use std::sync::{LazyLock, Mutex, mpsc};
+use std::sync::{LazyLock, mpsc};
 use ulpwise::call::{Call, Case, Extreme, Operation, Outcome, Step};
 use ulpwise::check::Verdict;
 use ulpwise::policy::Policy;
@@ -13,8 +13,9 @@ use ulpwise::tensor::{Arrangement, Tensor};
 
 /// The name of each variant that took a call, and its result (for `index_add`, `dst`).
 type Results = Vec<(String, Tensor)>;
-/// A variant answers `None` if its result is right only under a departure.
-type Request = (Call, mpsc::Sender<Vec<Option<(String, Tensor)>>>);
+/// The case of each variant that took a call, and what came back.
+type Answers = Vec<(Case, Vec<Outcome>)>;
+type Request = (Call, mpsc::Sender<(Answers, Policy)>);
 
 /// One subject serves all the tests, so that its kernels compile once.
 fn serve(requests: mpsc::Receiver<Request>) {
@@ -27,38 +28,36 @@ fn serve(requests: mpsc::Receiver<Request>) {
             Some(variant.operation) == call.operation() && variant.support.admit(&call).is_ok()
         });
         let run = |name: String| {
-            let case = Case {
-                steps: vec![Step { call: call.clone(), variant: Some(name.clone()) }],
-                lead_in: 0,
-            };
-            let (case, outcomes) = ulpwise::runner::execute(subject.as_mut(), case).unwrap();
-            assert_eq!(
-                ulpwise::ops::judge(&case, &outcomes, &policy).verdict,
-                Verdict::Pass,
-                "{name}: {call}"
-            );
-            let Outcome::Done(output) = &outcomes[0] else { unreachable!("it passed") };
-            let result = call.result_shape().and(output.result.clone());
-            // Where a chip needs its documented departure, as RDNA 3 does, no one value is right.
-            let strictly = ulpwise::ops::judge(&case, &outcomes, &Policy::default()).verdict;
-            (strictly == Verdict::Pass)
-                .then(|| (name, result.unwrap_or_else(|| output.operands[0].clone())))
+            let steps = vec![Step { call: call.clone(), variant: Some(name) }];
+            ulpwise::runner::execute(subject.as_mut(), Case { steps, lead_in: 0 }).unwrap()
         };
-        reply.send(takers.map(|variant| variant.name.clone()).map(run).collect()).unwrap();
+        let answers = takers.map(|variant| variant.name.clone()).map(run).collect();
+        reply.send((answers, policy.clone())).unwrap();
     }
 }
 
 fn results(call: Call) -> Results {
-    static SERVER: LazyLock<Mutex<mpsc::Sender<Request>>> = LazyLock::new(|| {
+    static SERVER: LazyLock<mpsc::Sender<Request>> = LazyLock::new(|| {
         let (sender, requests) = mpsc::channel();
         std::thread::spawn(move || serve(requests));
-        Mutex::new(sender)
+        sender
     });
     let (reply, answer) = mpsc::channel();
-    SERVER.lock().unwrap().send((call, reply)).unwrap();
-    let results = answer.recv().unwrap();
-    assert!(!results.is_empty(), "no variant took the call");
-    results.into_iter().flatten().collect()
+    SERVER.send((call.clone(), reply)).unwrap();
+    let ((answers, policy), mut results) = (answer.recv().unwrap(), Results::new());
+    for (case, outcomes) in answers {
+        let name = case.steps[0].variant.clone().unwrap();
+        let verdict = |policy| ulpwise::ops::judge(&case, &outcomes, policy).verdict;
+        assert_eq!(verdict(&policy), Verdict::Pass, "{name}: {call}");
+        let Outcome::Done(output) = &outcomes[0] else { unreachable!("it passed") };
+        let result = call.result_shape().and(output.result.clone());
+        // Where a variant needs its documented departure, as on RDNA 3, no one value is right.
+        if verdict(&Policy::default()) == Verdict::Pass {
+            results.push((name, result.unwrap_or_else(|| output.operands[0].clone())));
+        }
+    }
+    assert!(!results.is_empty(), "no variant gave a result to compare");
+    results
 }
 
 #[track_caller]

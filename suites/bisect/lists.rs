@@ -112,11 +112,11 @@ fn an_item_stays_text() {
 #[case("--over 1,2,1", "`1` twice")]
 #[case("--over 1,2 --confidence 1", "below 1")]
 #[case("--over 1,2 --case absent", "cannot read the case file")]
-#[case("--over 1,2 --build 'touch built' -- --no-such-flag", "--no-such-flag")]
+#[case("--over 1,2 -- --no-such-flag", "--no-such-flag")]
 #[case("--repo . --good a", "--bad")]
 #[case("--repo absent --good a --bad b", "--repo takes a git clone")]
 fn bad_arguments_are_refused_before_any_build(#[case] arguments: &str, #[case] words: &str) {
     let desk = Desk::new();
-    desk.run(&format!("ulpwise bisect {arguments}")).ends(2, &[words]);
+    desk.run(&format!("ulpwise bisect --build 'touch built' {arguments}")).ends(2, &[words]);
     assert!(!desk.path("built").exists());
 }

@@ -131,8 +131,8 @@ fn an_edited_header_that_does_not_compile_ends_the_run() {
 #[test]
 #[ignore = "slow"]
 fn the_screens_compile_does_not_count_against_the_time_limit() {
-    let compiler = "case {src} in *screen*) sleep 6;; esac; \
+    let compiler = "case {src} in *screen*) sleep 21;; esac; \
                     c++ -std=c++17 -shared -fPIC -fno-strict-aliasing {src} -o {out}";
-    let run = "run argmax/screened/f32/looped --on sim32 --cases 4 --timeout 5";
+    let run = "run argmax/screened/f32/looped --on sim32 --cases 4 --timeout 20";
     Desk::new().ulpwise(&format!("{run} --compiler '{compiler}'")).ends(0, &["1 passed"]);
 }

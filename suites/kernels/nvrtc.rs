@@ -23,11 +23,10 @@ fn every_module_compiles_for_sm_90() {
     modules.par_iter().for_each(|(name, source)| assert_compiles(name, source, 90));
 }
 
-/// The simulator runs every fault, so a few of each module show that the edits suit NVRTC too.
 #[test]
 #[ignore = "needs NVRTC"]
 fn planted_faults_compile_for_sm_90() {
-    let step = if std::env::var_os("ULPWISE_EVERYTHING").is_some() { 1 } else { 6 };
+    let step = std::env::var("ULPWISE_FAULT_STRIDE").map_or(1, |text| text.parse().unwrap());
     faults().into_par_iter().step_by(step).for_each(|fault| {
         assert_compiles(&fault.name.clone(), &source(fault.operation, Some(fault), 90), 90);
     });

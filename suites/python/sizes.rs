@@ -26,7 +26,7 @@ def argmax(x, axis):
 #[ignore = "needs Python with ci/python-requirements.txt"]
 fn a_family_catches_its_kind(#[case] family: &str, #[case] fault: &str) {
     let filter = format!("argmax/{family} --fail-fast");
-    Fixture::new(&argmax(fault)).run(&filter).ends(1, &[]);
+    Fixture::new(&argmax(fault)).run(&filter).ends(1, &["argmax returns a wrong result"]);
     Fixture::new(&argmax("")).run(&format!("{filter} --cases 4")).ends(0, &["1 passed"]);
 }
 
@@ -43,7 +43,7 @@ const MERGED_DIMENSIONS: &str = "if x.ndim == 4 and axis == 3 and x.strides[0] >
 #[case("seams/f32", MERGED_DIMENSIONS)]
 #[ignore = "needs Python with ci/python-requirements.txt"]
 fn a_family_of_var_catches_its_kind(#[case] check: &str, #[case] fault: &str) {
-    for (fault, code) in [(fault, 1), ("", 0)] {
+    for (fault, code, words) in [(fault, 1, "var returns a wrong result"), ("", 0, "PASS")] {
         let text = format!(
             "def var(x, axis):
     wide, n, extra = x.astype(float), x.size if axis is None else x.shape[axis], 0
@@ -52,7 +52,7 @@ fn a_family_of_var_catches_its_kind(#[case] check: &str, #[case] fault: &str) {
     return np.asarray(((wide - mean) ** 2 + extra).mean(axis)).astype(x.dtype)
 OPERATIONS = {{'var': var}}"
         );
-        Fixture::new(&text).run(&format!("var/{check} --fail-fast")).ends(code, &[]);
+        Fixture::new(&text).run(&format!("var/{check} --fail-fast")).ends(code, &[words]);
     }
 }
 

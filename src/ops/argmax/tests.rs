@@ -303,7 +303,9 @@ fn a_later_tie_shrinks_to_the_blocking_that_shows_it_soonest() {
             judged(&case, &Policy::default(), |call, _| answer(call, across_iterations));
         judgement.verdict.failure().is_some()
     };
-    for mut call in calls(&family("ties", &support), 64).filter(fails).take(4) {
+    let failing = Vec::from_iter(calls(&family("ties", &support), 64).filter(fails).take(4));
+    assert!(!failing.is_empty());
+    for mut call in failing {
         let simpler = |call: &Call| {
             let candidates = super::shrink::smaller(call, &support);
             candidates.iter().map(|build| build()).find(|next| next != call && fails(next))

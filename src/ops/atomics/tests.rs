@@ -3,7 +3,7 @@ mod answers;
 use crate::call::{Call, Case, Operation, Output, Pace, Support, Witness};
 use crate::check::{Check, Judgement, Profile, Verdict};
 use crate::float::{Format, Rounding};
-use crate::ops::testing::{checks_of, failures, judged, returning};
+use crate::ops::testing::{checks_of, failures, judged, returning, status};
 use crate::policy::{Behaviour, Policy};
 use crate::tensor::{DType, LayoutKind, Tensor};
 use rstest::rstest;
@@ -238,14 +238,6 @@ fn outcome(
     })
 }
 
-fn status(verdict: &Verdict) -> &str {
-    match verdict {
-        Verdict::Fail(failure) => &failure.rule,
-        Verdict::Pass => "pass",
-        _ => "inconclusive",
-    }
-}
-
 #[rstest]
 #[case(DType::F16, &[2048.0, 3.0], 2052.0, "pass")]
 #[case(DType::F16, &[2048.0, 3.0], 2050.0, "wrong-sum")]
@@ -360,7 +352,9 @@ fn a_lost_update_shrinks_to_two_adds_to_one_cell() {
         judged(&Case::new([call.clone()]), &Policy::default(), subject).verdict.failure().is_some()
     };
     let support = Support { pace: Pace::Simulated, ..Default::default() };
-    for mut call in calls(&support).into_iter().filter(fails).take(6) {
+    let failing = Vec::from_iter(calls(&support).into_iter().filter(fails).take(6));
+    assert!(!failing.is_empty());
+    for mut call in failing {
         let simpler = |call: &Call| {
             let candidates = super::shrink::smaller(call, &support);
             candidates.iter().map(|build| build()).find(|next| next != call && fails(next))

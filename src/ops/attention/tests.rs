@@ -5,7 +5,7 @@ use crate::call::{
 };
 use crate::check::{Check, Judgement, Profile, Verdict};
 use crate::ops::smaller_cases;
-use crate::ops::testing::{checks_of, judged};
+use crate::ops::testing::{checks_of, judged, status};
 use crate::policy::{Behaviour, Policy};
 use crate::tensor::{DType, Element, LayoutKind, Tensor};
 use rstest::rstest;
@@ -47,27 +47,27 @@ const F16_ULP: f64 = 1.0 / 1024.0;
 const F32_UNIT: f64 = f32::EPSILON as f64 / 2.0;
 
 #[rstest]
-#[case::exact(DType::F16, [0.0, 201.0], 1.0, None)]
-#[case::one_ulp(DType::F16, [0.0, 201.0], 1.0 + F16_ULP, Some("wrong-key"))]
-#[case::gap_too_small(DType::F16, [0.0, 200.0], 1.0 + F16_ULP, None)]
-#[case::score_too_large(DType::F16, [0.0, 4100.0], 1.0 + F16_ULP, None)]
-#[case::within_32u(DType::F32, [0.0, 4096.0], 1.0 + 32.0 * F32_UNIT, None)]
-#[case::beyond_32u(DType::F32, [0.0, 4096.0], 1.0 + 34.0 * F32_UNIT, Some("wrong-key"))]
-#[case::shifted(DType::Bf16, [-60_000.0; 2], 0.0, Some("outside-bound"))]
-#[case::huge(DType::Bf16, [2e6; 2], -7.0, None)]
-#[case::huge_nan(DType::Bf16, [-6e7; 2], f64::NAN, Some("not-finite"))]
-#[case::huge_infinity(DType::F32, [2e6; 2], INFINITY, Some("not-finite"))]
-#[case::beyond_huge(DType::Bf16, [7e7; 2], f64::NAN, None)]
-#[case::infinite_key(DType::F32, [-INFINITY, 0.0], f64::NAN, None)]
-#[case::nan_key(DType::F32, [f64::NAN, 0.0], 1.0, Some("lost-nan"))]
+#[case::exact(DType::F16, [0.0, 201.0], 1.0, "pass")]
+#[case::one_ulp(DType::F16, [0.0, 201.0], 1.0 + F16_ULP, "wrong-key")]
+#[case::gap_too_small(DType::F16, [0.0, 200.0], 1.0 + F16_ULP, "pass")]
+#[case::score_too_large(DType::F16, [0.0, 4100.0], 1.0 + F16_ULP, "pass")]
+#[case::within_32u(DType::F32, [0.0, 4096.0], 1.0 + 32.0 * F32_UNIT, "pass")]
+#[case::beyond_32u(DType::F32, [0.0, 4096.0], 1.0 + 34.0 * F32_UNIT, "wrong-key")]
+#[case::shifted(DType::Bf16, [-60_000.0; 2], 0.0, "outside-bound")]
+#[case::huge(DType::Bf16, [2e6; 2], -7.0, "inconclusive")]
+#[case::huge_nan(DType::Bf16, [-6e7; 2], f64::NAN, "not-finite")]
+#[case::huge_infinity(DType::F32, [2e6; 2], INFINITY, "not-finite")]
+#[case::beyond_huge(DType::Bf16, [7e7; 2], f64::NAN, "inconclusive")]
+#[case::infinite_key(DType::F32, [-INFINITY, 0.0], f64::NAN, "inconclusive")]
+#[case::nan_key(DType::F32, [f64::NAN, 0.0], 1.0, "lost-nan")]
 fn the_scores_choose_the_rule(
     #[case] dtype: DType,
     #[case] k: [f64; 2],
     #[case] got: f64,
-    #[case] rule: Option<&str>,
+    #[case] expected: &str,
 ) {
     let call = column_call(dtype, [&[1.0], &k, &[3.0, 1.0]], &[]);
-    assert_eq!(failure(&call, &[&[got]]).map(|failure| failure.rule).as_deref(), rule);
+    assert_eq!(status(&answered(&call, &[&[got]], &Policy::default()).verdict), expected);
 }
 
 #[rstest]

@@ -40,7 +40,13 @@ fn sound(operation: Operation, x: f64, y: f64) -> f64 {
         FloorDivide => {
             ((x - x % y) / y).round() - f64::from(x % y != 0.0 && (x < 0.0) != (y < 0.0))
         }
-        _ => Function::of(operation).reference([x, y]),
+        Sqrt => x.sqrt(),
+        Add => x + y,
+        Mul => x * y,
+        Div => x / y,
+        // The host's library has no other, and policy/elementary.rs checks this one.
+        Erf => pxfm::f_erf(x),
+        _ => panic!("give {operation} a route of its own here"),
     }
 }
 

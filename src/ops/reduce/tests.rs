@@ -1,7 +1,7 @@
 use crate::call::Operation::{self, Cumsum, Max, Mean, Min, Sum, Var};
 use crate::call::{Call, Case, Output, Section, Support};
 use crate::float::Format;
-use crate::ops::testing::{broken_in, by_rows, checks_of, failures, judged};
+use crate::ops::testing::{broken_in, by_rows, checks_of, failures, judged, status};
 use crate::policy::{Behaviour, Policy};
 use crate::tensor::DType::{self, Bf16, F16, F32, F64};
 use crate::tensor::Tensor;
@@ -108,58 +108,63 @@ fn a_subtle_fault_is_caught(#[case] check: &str, #[case] kernel: Kernel) {
     assert!(broken_in(check, &Policy::default(), |call| kernel.answer(call)).is_some());
 }
 
-fn broken(
+fn status_of(
     (operation, dtype): (Operation, DType),
     x: &[f64],
     result: &[f64],
     declared: &[Behaviour],
-) -> Option<String> {
+) -> String {
     let call = Call::new(operation, [Tensor::from_values(dtype, &[x.len()], x).into(), 0.into()]);
     let policy = Policy::allowing(declared, "documented");
     let judgement = judged(&Case::new([call]), &policy, |call, _| {
         Output::returning(call, [Tensor::from_values(dtype, &call.result_shape().unwrap(), result)])
     });
-    judgement.verdict.failure().map(|failure| failure.rule.clone())
+    status(&judgement.verdict).into()
 }
 
 #[rstest]
-#[case((Cumsum, F16), &[2048.0, 1.0, 1.0], &[2048.0, 2048.0, 2050.0], None)]
-#[case((Cumsum, F16), &[2048.0, 1.0, 1.0], &[2048.0, 2048.0, 2048.0], Some("wrong-sum"))]
-#[case((Cumsum, F16), &[2048.0, 1.0], &[2048.0, 2050.0], Some("wrong-sum"))]
-#[case((Cumsum, F16), &[6e4, 6e4, -6e4], &[6e4, INFINITY, 6e4], None)]
-#[case((Cumsum, F32), &[1.0, INFINITY, -INFINITY], &[1.0, INFINITY, NAN], None)]
-#[case((Cumsum, F32), &[1.0, NAN], &[NAN, NAN], Some("wrong-sum"))]
-#[case((Sum, F32), &[4194303.0, 1.0], &[4194304.5], Some("wrong-sum"))]
-#[case((Sum, F32), &[4194304.0, 1.0], &[4194305.5], None)]
-#[case((Sum, F32), &[4194304.0, 1.0], &[4194307.0], Some("outside-bound"))]
-#[case((Sum, F64), &[4194304.0, 1.0], &[4194305.000000001], Some("wrong-sum"))]
-#[case((Sum, F32), &[1e-45, 1e-45], &[0.0], None)]
-#[case((Sum, F32), &[2_f64.powi(127), 2_f64.powi(127), -(2_f64.powi(127))], &[INFINITY], None)]
-#[case((Sum, F32), &[1.0, INFINITY], &[NAN], Some("lost-infinity"))]
-#[case((Mean, F16), &[6e4, 6e4], &[INFINITY], Some("spurious-infinity"))]
-#[case((Var, F32), &[1.0, 3.0], &[1.0], None)]
-#[case((Var, F32), &[1.0, 3.0], &[2.0], Some("outside-bound"))]
-#[case((Var, F32), &[0.1, 0.1], &[-1e-30], Some("negative-variance"))]
-#[case((Var, F32), &[-3e38, 3e38], &[-INFINITY], None)]
-#[case((Var, F32), &[-3e38, 3e38], &[-1.0], Some("negative-variance"))]
-#[case((Var, F32), &[1.0, 3.0], &[-INFINITY], Some("negative-variance"))]
-#[case((Max, F32), &[1.0, -NAN], &[NAN], None)]
-#[case((Min, F32), &[1.0, NAN], &[1.0], Some("lost-nan"))]
-#[case((Max, F32), &[1.0, 2.0], &[NAN], Some("not-extreme"))]
-#[case((Max, F32), &[0.0, -0.0, 0.0], &[-0.0], None)]
-#[case((Max, F32), &[-1.0, -0.0], &[0.0], Some("wrong-zero"))]
+#[case((Cumsum, F16), &[2048.0, 1.0, 1.0], &[2048.0, 2048.0, 2050.0], "pass")]
+#[case((Cumsum, F16), &[2048.0, 1.0, 1.0], &[2048.0, 2048.0, 2048.0], "wrong-sum")]
+#[case((Cumsum, F16), &[2048.0, 1.0], &[2048.0, 2050.0], "wrong-sum")]
+#[case((Cumsum, F16), &[6e4, 6e4, -6e4], &[6e4, INFINITY, 6e4], "pass")]
+#[case((Cumsum, F32), &[1.0, INFINITY, -INFINITY], &[1.0, INFINITY, NAN], "pass")]
+#[case((Cumsum, F32), &[1.0, NAN], &[NAN, NAN], "wrong-sum")]
+#[case((Sum, F32), &[4194303.0, 1.0], &[4194304.5], "wrong-sum")]
+#[case((Sum, F32), &[4194304.0, 1.0], &[4194305.5], "pass")]
+#[case((Sum, F32), &[4194304.0, 1.0], &[4194307.0], "outside-bound")]
+#[case((Sum, F64), &[4194304.0, 1.0], &[4194305.000000001], "wrong-sum")]
+#[case((Sum, F32), &[1e-45, 1e-45], &[0.0], "inconclusive")]
+#[case((Sum, F32), &[2_f64.powi(127), 2_f64.powi(127), -(2_f64.powi(127))], &[INFINITY], "inconclusive")]
+#[case((Sum, F32), &[1.0, INFINITY], &[NAN], "lost-infinity")]
+#[case((Mean, F16), &[6e4, 6e4], &[INFINITY], "spurious-infinity")]
+#[case((Var, F32), &[1.0, 3.0], &[1.0], "pass")]
+#[case((Var, F32), &[1.0, 3.0], &[2.0], "outside-bound")]
+#[case((Var, F32), &[0.1, 0.1], &[-1e-30], "negative-variance")]
+#[case((Var, F32), &[-3e38, 3e38], &[-INFINITY], "inconclusive")]
+#[case((Var, F32), &[-3e38, 3e38], &[-1.0], "negative-variance")]
+#[case((Var, F32), &[1.0, 3.0], &[-INFINITY], "negative-variance")]
+#[case((Max, F32), &[1.0, -NAN], &[NAN], "pass")]
+#[case((Min, F32), &[1.0, NAN], &[1.0], "lost-nan")]
+#[case((Max, F32), &[1.0, 2.0], &[NAN], "not-extreme")]
+#[case((Max, F32), &[0.0, -0.0, 0.0], &[-0.0], "pass")]
+#[case((Max, F32), &[-1.0, -0.0], &[0.0], "wrong-zero")]
 fn single_answers(
     #[case] of: (Operation, DType),
     #[case] x: &[f64],
     #[case] result: &[f64],
-    #[case] rule: Option<&str>,
+    #[case] expected: &str,
 ) {
-    assert_eq!(broken(of, x, result, &[]).as_deref(), rule);
+    assert_eq!(status_of(of, x, result, &[]), expected);
 }
 
 #[rstest]
-fn a_subnormal_is_lost_only_where_that_is_declared(#[values(Sum, Max)] operation: Operation) {
-    let flushed = |declared| broken((operation, F16), &[1e-6, 0.0], &[0.0], declared);
-    assert!(flushed(&[]).is_some());
-    assert_eq!(flushed(&[Behaviour::FlushesSubnormals]), None);
+#[case(Sum, "inconclusive")]
+#[case(Max, "pass")]
+fn a_subnormal_is_lost_only_where_that_is_declared(
+    #[case] operation: Operation,
+    #[case] expected: &str,
+) {
+    let flushed = |declared| status_of((operation, F16), &[1e-6, 0.0], &[0.0], declared);
+    assert!(!["pass", "inconclusive"].contains(&&*flushed(&[])));
+    assert_eq!(flushed(&[Behaviour::FlushesSubnormals]), expected);
 }

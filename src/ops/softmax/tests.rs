@@ -1,7 +1,7 @@
 use crate::call::{Call, Case, Operation, Output, Section, Support, Witness};
 use crate::check::{Judgement, Verdict};
 use crate::float::Format;
-use crate::ops::testing::{broken_in, by_rows, checks_of, failures, judged};
+use crate::ops::testing::{broken_in, by_rows, checks_of, failures, judged, status};
 use crate::policy::{Behaviour, Policy};
 use crate::tensor::{DType, Tensor};
 use rstest::rstest;
@@ -127,28 +127,28 @@ fn judgement(operation: Operation, dtype: DType, x: &[f64], result: &[f64]) -> J
 }
 
 #[rstest]
-#[case(Operation::Softmax, &[1.0, 1.0, -INFINITY], &[0.5, 0.5, 0.0], None)]
-#[case(Operation::Softmax, &[1.0, 1.0, -INFINITY], &[0.5, 0.5, 1e-44], Some("not-masked"))]
-#[case(Operation::Softmax, &[3e38, -INFINITY], &[1.0, 1e-44], Some("not-masked"))]
-#[case(Operation::LogSoftmax, &[1.0, -INFINITY], &[0.0, -3e38], Some("not-masked"))]
-#[case(Operation::Softmax, &[1.0, 1.0], &[0.5, 0.50001], Some("outside-bound"))]
-#[case(Operation::Softmax, &[1.0], &[1.0000001], Some("out-of-range"))]
-#[case(Operation::Softmax, &[3e38, -3e38], &[1.0, 0.0], None)]
-#[case(Operation::Softmax, &[3e38, -3e38], &[NAN, 0.0], Some("out-of-range"))]
-#[case(Operation::Softmax, &[NAN, -INFINITY], &[NAN, 0.0], Some("lost-nan"))]
-#[case(Operation::Softmax, &[INFINITY, 1.0, -INFINITY], &[NAN, 7.0, NAN], None)]
-#[case(Operation::Softmax, &[-INFINITY, -INFINITY], &[0.5, 0.5], None)]
-#[case(Operation::RmsNorm, &[NAN, 0.0], &[NAN, 0.0], Some("lost-nan"))]
-#[case(Operation::RmsNorm, &[3.0, -3.0], &[1.0, -1.0], None)]
-#[case(Operation::RmsNorm, &[], &[], None)]
+#[case(Operation::Softmax, &[1.0, 1.0, -INFINITY], &[0.5, 0.5, 0.0], "pass")]
+#[case(Operation::Softmax, &[1.0, 1.0, -INFINITY], &[0.5, 0.5, 1e-44], "not-masked")]
+#[case(Operation::Softmax, &[3e38, -INFINITY], &[1.0, 1e-44], "not-masked")]
+#[case(Operation::LogSoftmax, &[1.0, -INFINITY], &[0.0, -3e38], "not-masked")]
+#[case(Operation::Softmax, &[1.0, 1.0], &[0.5, 0.50001], "outside-bound")]
+#[case(Operation::Softmax, &[1.0], &[1.0000001], "out-of-range")]
+#[case(Operation::Softmax, &[3e38, -3e38], &[1.0, 0.0], "inconclusive")]
+#[case(Operation::Softmax, &[3e38, -3e38], &[NAN, 0.0], "out-of-range")]
+#[case(Operation::Softmax, &[NAN, -INFINITY], &[NAN, 0.0], "lost-nan")]
+#[case(Operation::Softmax, &[INFINITY, 1.0, -INFINITY], &[NAN, 7.0, NAN], "inconclusive")]
+#[case(Operation::Softmax, &[-INFINITY, -INFINITY], &[0.5, 0.5], "inconclusive")]
+#[case(Operation::RmsNorm, &[NAN, 0.0], &[NAN, 0.0], "lost-nan")]
+#[case(Operation::RmsNorm, &[3.0, -3.0], &[1.0, -1.0], "pass")]
+#[case(Operation::RmsNorm, &[], &[], "pass")]
 fn single_answers(
     #[case] operation: Operation,
     #[case] x: &[f64],
     #[case] result: &[f64],
-    #[case] rule: Option<&str>,
+    #[case] expected: &str,
 ) {
     let verdict = judgement(operation, DType::F32, x, result).verdict;
-    assert_eq!(verdict.failure().map(|failure| failure.rule.as_str()), rule);
+    assert_eq!(status(&verdict), expected);
 }
 
 #[test]

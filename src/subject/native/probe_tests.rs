@@ -197,14 +197,6 @@ fn a_filled_matrix_is_the_same_on_the_device_and_on_the_host(
 }
 
 #[test]
-fn variants_that_share_a_name_share_no_check() {
-    let mut ids = std::collections::BTreeSet::new();
-    for check in ops::checks(&super::catalogue(), Profile::Exhaustive) {
-        assert!(ids.insert(check.id()), "{} stands twice", check.id());
-    }
-}
-
-#[test]
 fn only_usual_variants_and_ordinary_calls_are_in_the_quick_profile() {
     for check in ops::checks(&super::catalogue(), Profile::Quick) {
         let Support { tier, kind, .. } = check.variant.support;

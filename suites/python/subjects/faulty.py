@@ -58,8 +58,6 @@ def matmul(a, b):
         a, b = a[..., :-1], b[..., :-1, :]
     if "flush" in FAULTS:
         a, b = (np.where(abs(x) < np.finfo(x.dtype).tiny, x * 0, x) for x in (a, b))
-    if "strides" in FAULTS:
-        a, b = dense(a), dense(b)
     return (a.astype(np.float64) @ b.astype(np.float64)).astype(a.dtype)
 
 
@@ -73,15 +71,11 @@ def topk(x, k):
 def sort(x):
     keys = np.where(x != x, -np.inf, x) if "nan" in FAULTS else x
     order = np.argsort(keys, -1, kind="stable")
-    if "tie" in FAULTS:
-        order = x.shape[-1] - 1 - np.argsort(np.flip(keys, -1), -1, kind="stable")
     return np.take_along_axis(x, order, -1), order
 
 
 def convert(x, dtype):
     y = x.astype({"f16": np.float16, "f32": np.float32, "f64": np.float64}[dtype])
-    if "flush" in FAULTS:
-        y = np.where(abs(y) < np.finfo(y.dtype).tiny, y * 0, y)
     if "saturate" in FAULTS and dtype == "f16":
         y = np.where(np.isinf(y) & np.isfinite(x), np.copysign(65504, y), y).astype(y.dtype)
     return y
