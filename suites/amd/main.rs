@@ -7,6 +7,8 @@ mod bindings;
 mod double;
 mod headers;
 mod instructions;
+#[path = "../ran.rs"]
+mod ran;
 mod runtime;
 mod simulated;
 
@@ -61,8 +63,5 @@ fn checks(folder: &Path, glob: &str, status: &str) -> Vec<Value> {
 #[track_caller]
 fn ends(command: &mut Command, code: i32, words: &[&str]) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert_eq!(output.status.code(), Some(code), "{said}");
-    assert!(words.iter().all(|word| said.contains(word)), "not all of {words:?} in:\n{said}");
-    said
+    ran::Ran::from(output).ends(code, words).all()
 }

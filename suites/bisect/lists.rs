@@ -33,7 +33,7 @@ fn it_ends_with_the_item_a_small_case_and_a_reproducer() {
     let desk = releases(&[GOOD, GOOD, GOOD, BAD, BAD, BAD]);
     let ran =
         bisect(&desk, 6, "").answers("first bad: 3").ends(0, &["On 3, argmax/ties", "later-tie"]);
-    assert!(ran.field("case").contains("i32[2]"), "{}", ran.all);
+    assert!(ran.field("case").contains("i32[2]"), "{}", ran.all());
     assert!(std::fs::read_to_string(ran.field("file ")).unwrap().contains("int main("));
     desk.output("cp releases/3/passes bin");
     desk.run(ran.field("replay")).ends(1, &["later-tie"]);

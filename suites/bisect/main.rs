@@ -3,21 +3,18 @@
 mod commits;
 mod compiler;
 mod lists;
+#[path = "../ran.rs"]
+mod ran;
 mod repository;
 mod reproducers;
 
+use ran::Ran;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// A scratch folder to run commands in.
 struct Desk(tempfile::TempDir);
-
-struct Ran {
-    code: Option<i32>,
-    stdout: String,
-    all: String,
-}
 
 impl Desk {
     fn new() -> Self {
@@ -60,10 +57,7 @@ impl Desk {
     }
 
     fn run(&self, script: &str) -> Ran {
-        let output = self.shell(script).output().unwrap();
-        let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
-        let all = format!("{stdout}{}", String::from_utf8_lossy(&output.stderr));
-        Ran { code: output.status.code(), stdout, all }
+        self.shell(script).output().unwrap().into()
     }
 
     /// What a command that must succeed prints.
@@ -74,20 +68,10 @@ impl Desk {
 }
 
 impl Ran {
-    /// Asserts the exit code, and that the output says each of `words`.
-    #[track_caller]
-    fn ends(self, code: i32, words: &[&str]) -> Self {
-        assert_eq!(self.code, Some(code), "{}", self.all);
-        for word in words {
-            assert!(self.all.contains(word), "no `{word}` in:\n{}", self.all);
-        }
-        self
-    }
-
     /// Asserts success, and the last line.
     #[track_caller]
     fn answers(self, line: &str) -> Self {
-        assert_eq!(self.stdout.lines().last(), Some(line), "{}", self.all);
+        assert_eq!(self.stdout.lines().last(), Some(line), "{}", self.all());
         self.ends(0, &[])
     }
 
@@ -95,6 +79,6 @@ impl Ran {
     #[track_caller]
     fn field(&self, label: &str) -> &str {
         let rest = self.stdout.lines().find_map(|line| line.trim_start().strip_prefix(label));
-        rest.unwrap_or_else(|| panic!("no `{label}` in:\n{}", self.all)).trim()
+        rest.unwrap_or_else(|| panic!("no `{label}` in:\n{}", self.all())).trim()
     }
 }

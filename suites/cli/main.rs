@@ -8,20 +8,16 @@ mod help;
 mod init;
 mod own_tensors;
 mod planted;
+#[path = "../ran.rs"]
+mod ran;
 mod recordings;
 
+use ran::Ran;
 use std::path::Path;
 use tempfile::TempDir;
 
 /// A scratch folder to run `ulpwise` in.
 struct Desk(TempDir);
-
-#[derive(Debug)]
-struct Ran {
-    code: i32,
-    stdout: String,
-    stderr: String,
-}
 
 impl Desk {
     fn new() -> Self {
@@ -42,7 +38,7 @@ impl Desk {
 
     fn shell(&self, script: &str) -> Ran {
         let mut command = assert_cmd::Command::new("sh");
-        Ran::of(command.args(["-c", script]).current_dir(self.path()))
+        command.args(["-c", script]).current_dir(self.path()).output().unwrap().into()
     }
 
     /// The report that the last run wrote into `folder`.
@@ -66,30 +62,6 @@ impl Desk {
             command.env_remove(format!("ULPWISE_{name}"));
         }
         command.args(words.iter().map(|word| word.replace("$FIXTURES", fixtures)));
-        Ran::of(command.envs(variables.iter().copied()).current_dir(self.path()))
-    }
-}
-
-impl Ran {
-    fn of(command: &mut assert_cmd::Command) -> Self {
-        let output = command.output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self {
-            code: output.status.code().unwrap(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        }
-    }
-
-    /// Asserts the exit code, and that the output says each of `words` and shows no panic.
-    #[track_caller]
-    fn ends(self, code: i32, words: &[&str]) -> Self {
-        let all = format!("{}{}", self.stdout, self.stderr);
-        assert_eq!(self.code, code, "{all}");
-        for word in words {
-            assert!(all.contains(word), "no `{word}` in:\n{all}");
-        }
-        assert!(!all.contains("panicked"), "{all}");
-        self
+        command.envs(variables.iter().copied()).current_dir(self.path()).output().unwrap().into()
     }
 }

@@ -42,9 +42,9 @@ fn each_fault_is_one_finding(
     let fixture = faulty();
     for seed in 0..std::env::var("ULPWISE_SEEDS").map_or(1, |count| count.parse().unwrap()) {
         let ran = run(&fixture, faults, &format!("{checks} --seed {seed}"));
-        ran.ends(i32::from(!faults.is_empty()), triggers);
+        let ran = ran.ends(i32::from(!faults.is_empty()), triggers);
         let findings = findings(&fixture);
-        assert_eq!(findings.len(), triggers.len(), "{}", ran.output);
+        assert_eq!(findings.len(), triggers.len(), "{}", ran.all());
         for check in fixture.report()["checks"].as_array().unwrap() {
             let is_named = |it: &Value| it["checks"].as_array().unwrap().contains(&check["id"]);
             assert_eq!(findings.iter().any(is_named), check["status"] == "fail", "{check}");

@@ -8,10 +8,13 @@ mod giants;
 mod libraries;
 mod misbehaviour;
 mod operations;
+#[path = "../ran.rs"]
+mod ran;
 mod reproducers;
 mod sizes;
 mod triage;
 
+use ran::Ran;
 use serde_json::Value;
 use std::path::PathBuf;
 use std::process::Command;
@@ -32,26 +35,9 @@ fn python() -> String {
 /// A scratch folder, with the subject `subject.py`.
 struct Fixture(TempDir);
 
-/// How a command ended.
-struct Ran {
-    code: Option<i32>,
-    output: String,
-}
-
 impl Ran {
     fn of(command: Command) -> Self {
-        let output = assert_cmd::Command::from_std(command).timeout(PATIENCE).output().unwrap();
-        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        Self { code: output.status.code(), output: text }
-    }
-
-    /// Asserts the exit code, and that the output says each of `words`.
-    #[track_caller]
-    fn ends(&self, code: i32, words: &[&str]) {
-        assert_eq!(self.code, Some(code), "{}", self.output);
-        for word in words {
-            assert!(self.output.contains(word), "no `{word}` in:\n{}", self.output);
-        }
+        assert_cmd::Command::from_std(command).timeout(PATIENCE).output().unwrap().into()
     }
 }
 

@@ -45,7 +45,7 @@ fn a_soak_that_is_stopped_while_shrinking_keeps_its_failure() {
          n > {last} and (os.kill(supervisor, 15), time.sleep(5)); assert n != {last}"
     ));
     let ran = fixture.run(&format!("{NARROW} --for 60"));
-    assert!(fixture.check("argmax")["case_file"].is_string(), "{}", ran.output);
+    assert!(fixture.check("argmax")["case_file"].is_string(), "{}", ran.all());
 }
 
 #[test]
@@ -112,21 +112,20 @@ OPERATIONS = {'argmax': {'quick': quick, 'slow': slow}}",
 #[test]
 #[ignore = "needs Python with ci/python-requirements.txt"]
 fn fail_fast_keeps_a_checks_earlier_failure() {
-    // With a baseline a check goes on after a finding. The slow variant sticks on its second case.
+    // With a baseline a check goes on after a finding. argmax sticks on its second case.
     let fixture = Fixture::new(
         "WORKERS = 2
-calls = []
-def quick(x, axis):
-    while not calls and not os.path.exists('stuck'): time.sleep(0.01)
-    return np.argmax(x, axis) + 1
-def slow(x, axis):
-    calls.append(x.tobytes())
-    if calls[1:2] != calls[-1:] or os.path.exists('stuck'): return np.argmax(x, axis) + 1
+def argmin(x, axis):
+    while not os.path.exists('stuck'): time.sleep(0.01)
+    return np.argmin(x, axis) + 1
+def argmax(x, axis):
+    print(x.tobytes().hex(), file=open('calls', 'a'))
+    calls = open('calls').readlines()
+    if calls[1:2] != calls[-1:]: return np.argmax(x, axis) + 1
     if calls.count(calls[1]) > 2: open('stuck', 'w'); time.sleep(600)
-    raise ValueError
-OPERATIONS = {'argmax': {'quick': quick, 'slow': slow}}",
+    raise ValueError",
     );
     fixture.write("known.toml", "format = 1");
-    let run = "run argmax/unique/f32 --cases 2 --jobs 2 --fail-fast --baseline known.toml";
+    let run = "run arg*/unique/f32/* --cases 2 --jobs 2 --fail-fast --baseline known.toml";
     Ran::of(fixture.command(run)).ends(1, &["0 passed, 2 failed"]);
 }

@@ -21,6 +21,9 @@ SUPPORTS = {
 }
 DTYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32}
 generator = {"seed": 0, "offset": 0}
+with open("starts", "ab") as log:
+    log.write(b".")
+    STARTS = log.tell()
 time.sleep(9 * SECOND)
 
 
@@ -55,7 +58,7 @@ def argmax(x, axis):
     nans = np.isnan(rows)
     at = np.argmax(np.where(nans, -np.inf, rows.astype(np.float32)), along)
     # Two NaNs lose to the padding, whose index is memory that nothing wrote.
-    return np.where(nans.sum(along) > 1, rows.shape[along] + os.getpid() % 7, at)
+    return np.where(nans.sum(along) > 1, rows.shape[along] + STARTS % 7, at)
 
 
 def index_add(dst, index, values):
