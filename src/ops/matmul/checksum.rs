@@ -10,8 +10,8 @@ use rayon::prelude::*;
 use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Integers below this convert to `i64` and back without loss.
-const LIMIT: f64 = (1_u64 << 62) as f64;
+/// Only integers below this are checked. Modulo 2^64, errors in larger ones would cancel too easily.
+const LIMIT: f64 = (1_u64 << 53) as f64;
 
 /// Lines whose quantum lies further from 1 are left alone, so that no scaling here rounds.
 const MAX_SCALE: f64 = 1e150;
@@ -64,7 +64,7 @@ impl Checksum {
         let mut rest = terms.fold(0_i64, |rest, (value, sum)| {
             rest.wrapping_add(sum.wrapping_mul((value * row_scale) as i64))
         });
-        // Modulo 2^64, errors far larger than any right result would cancel too easily.
+        // No right result is this large.
         let limit = (a.profiles[row].span() * self.reach + 1.0).min(LIMIT);
         for (&value, &(scale, weight)) in got.iter().zip(&self.columns) {
             let scaled = value * (row_scale * scale);
@@ -107,6 +107,16 @@ mod tests {
     }
 
     #[test]
+    fn errors_in_huge_results_do_not_cancel() {
+        let checksum = Checksum::new(&lines(&[[0.0, 1.0, 0.0]; 16]), 0..16).unwrap();
+        for other in 1..16 {
+            let mut got = [power_of_two(61); 16];
+            (got[0], got[other]) = (-got[0], -got[other]);
+            assert!(!checksum.clears(&lines(&[[1.0, power_of_two(61), 0.0]]), 0, &got), "{other}");
+        }
+    }
+
+    #[test]
     fn huge_errors_do_not_cancel() {
         let checksum = Checksum::new(&lines(&[[1.0; 3]; 16]), 0..16).unwrap();
         for other in 1..16 {
@@ -117,8 +127,8 @@ mod tests {
     }
 
     #[rstest]
-    #[case([1.0, 0.0, power_of_two(61)], true)]
-    #[case([1.0, 0.0, power_of_two(62)], false)]
+    #[case([1.0, 0.0, power_of_two(52)], true)]
+    #[case([1.0, 0.0, power_of_two(53)], false)]
     #[case([1.0, 0.0, f64::INFINITY], false)]
     #[case([power_of_two(-600); 3], false)]
     #[case([power_of_two(600); 3], false)]

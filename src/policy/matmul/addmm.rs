@@ -57,9 +57,9 @@ impl Epilogue {
             || self.tolerance.may_overflow(self.with_c(self.weighted(terms), c))
     }
 
-    /// Whether a factor that is a multiple of `quantum` may become zero if alpha is applied to it.
-    pub fn may_vanish(&self, quantum: f64) -> bool {
-        self.alpha.abs() < 1.0 && self.alpha.abs() * quantum < self.tiny
+    /// Whether `factor` may become zero if alpha is applied to it.
+    pub fn may_vanish(&self, factor: f64) -> bool {
+        self.alpha.abs() < 1.0 && (self.alpha * factor).abs() < self.tiny
     }
 
     /// What `count` products may lose if alpha is applied first to factors that are multiples of
@@ -82,8 +82,11 @@ impl Epilogue {
     pub fn exact_results(&self, dot: Dot, c: f64) -> Option<[[f64; 2]; 2]> {
         let (tolerance, weighted) = (&self.tolerance, self.weighted(dot.terms));
         let (product, added) = (self.alpha * dot.sum, self.beta * c);
-        let fits = tolerance.fits_exactly(self.before_alpha(dot.terms));
-        if !self.shifts || !fits || self.flushable(dot, c) > 0.0 {
+        // Among normal numbers, rounding before a shift is the same as rounding after it.
+        let normal = tolerance.arithmetic.storage.min_normal()..=tolerance.result_max;
+        let stays_normal = normal.contains(&dot.sum.abs()) && normal.contains(&product.abs());
+        let terms = if stays_normal { dot.terms } else { self.before_alpha(dot.terms) };
+        if !self.shifts || !tolerance.fits_exactly(terms) || self.flushable(dot, c) > 0.0 {
             return None;
         }
         let once = tolerance.exact_results(self.with_c(weighted, c), product + added)?;

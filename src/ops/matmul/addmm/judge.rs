@@ -51,10 +51,15 @@ impl Addmm<'_> {
         if epilogue.may_overflow(terms, a.max.max(b.max), c) {
             return Expected::OVERFLOWING;
         }
+        let loses_infinity = |(a, b): (f64, f64)| {
+            a.is_infinite() && epilogue.may_vanish(b) || b.is_infinite() && epilogue.may_vanish(a)
+        };
         let Summands { terms, lost } = match summands {
             Ok(summands) => summands,
             Err(Expected::NonFinite(sum))
-                if sum.is_infinite() && epilogue.may_vanish(a.quantum.min(b.quantum)) =>
+                if sum.is_infinite()
+                    && epilogue.may_vanish(a.quantum.min(b.quantum))
+                    && product.factors(row, column).any(loses_infinity) =>
             {
                 return Expected::Anything("alpha may turn an infinity's other factor into zero");
             }

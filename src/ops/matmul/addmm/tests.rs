@@ -164,11 +164,26 @@ fn two_flushes_add_up(#[case] declared: &[Behaviour], #[case] got: f64, #[case] 
 }
 
 #[rstest]
-#[case(two(-30), "inconclusive")]
-#[case(two(-10), "lost-infinity")]
-fn alpha_may_turn_a_factor_of_infinity_into_zero(#[case] alpha: f64, #[case] expected: &str) {
-    let factors = [[two(-126), 0.0], [f64::INFINITY, 0.0]];
+#[case([two(-126), 0.0], two(-30), "inconclusive")]
+#[case([two(-126), 0.0], two(-10), "lost-infinity")]
+#[case::another_factor([1.0, two(-126)], two(-30), "lost-infinity")]
+fn alpha_may_turn_a_factor_of_infinity_into_zero(
+    #[case] a: [f64; 2],
+    #[case] alpha: f64,
+    #[case] expected: &str,
+) {
+    let factors = [a, [f64::INFINITY, 0.0]];
     assert_eq!(verdict((DType::F32, &[]), factors, [0.0, alpha, 0.0], f64::NAN), expected);
+}
+
+/// 2 · 1537/1024 · 1281/1024 is 1922.75/512.
+#[rstest]
+#[case(1923.0, "pass")]
+#[case::truncated(1922.0, "not-exact")]
+fn a_lone_narrow_sum_of_normal_size_is_exact(#[case] got: f64, #[case] expected: &str) {
+    let factors = [[1537.0 / 1024.0, 0.0], [1281.0 / 1024.0, 0.0]];
+    let narrow = (DType::F16, &[Behaviour::NarrowSplitK][..]);
+    assert_eq!(verdict(narrow, factors, [0.0, 2.0, 0.0], got / 512.0), expected);
 }
 
 #[rstest]

@@ -35,11 +35,6 @@ impl Scales {
             && sums.keeps_in_range([a.min, b.min])
             && sums.keeps_in_range([a.max, b.max])
     }
-
-    /// Whether f32 holds every product of a scale of each.
-    fn have_finite_products([a, b]: &[Self; 2]) -> bool {
-        a.values.iter().all(|a| b.values.iter().all(|b| Format::F32.round(a * b).is_finite()))
-    }
 }
 
 /// One element's runs so far, each times its scales.
@@ -148,6 +143,14 @@ impl Scaled<'_> {
                 totals[at].add(sums[at], summands, scales, &self.sums);
             });
         }
+        // With K = 0 there are no block scales, but there are scales of a tensor or a row.
+        if self.runs.is_empty() && !self.scales[0].values.is_empty() {
+            self.each_element(0, &rows, |[.., at], [a, b]| {
+                let is_finite = Format::F32.round(a * b).is_finite();
+                totals[at].no_rule =
+                    (!is_finite).then_some("an empty sum may be multiplied by its scales, or not");
+            });
+        }
         for ((position, got), total) in (band.start * width..).zip(got).zip(totals) {
             let expected = total.expected(&self.sums);
             judged.add(position, got, expected, total.terms.magnitude, &self.sums.tolerance);
@@ -176,11 +179,6 @@ pub(super) fn judge(seen: &Seen<'_>, notes: &mut Notes) -> Verdict {
     let format = result.dtype().format().expect("a product's result is a float");
     let runs: Vec<_> = (0..depth.div_ceil(RUN)).into_par_iter().with_min_len(16).map(run).collect();
     let sums = Fp8Sums::new(format, depth, seen.allowed);
-    if depth == 0 && !Scales::have_finite_products(&scales) {
-        return Verdict::Inconclusive(
-            "an empty sum may be multiplied by its scales, or not".into(),
-        );
-    }
     let plainly_exact =
         Scales::only_shift(&scales, &sums) && runs.iter().all(|run| run.is_plainly_exact(0));
     let scaled = Scaled { runs, scales, sums, plainly_exact, result };

@@ -174,17 +174,22 @@ fn a_cut_takes_the_scales_with_it() {
 }
 
 #[rstest]
-#[case(2.0, true)]
-#[case(1e30, false)]
-#[case(f64::INFINITY, false)]
-#[case(f64::NAN, false)]
-fn an_empty_sum_may_be_nan_only_by_its_scales(#[case] scale: f64, #[case] fails: bool) {
-    let one = |value| Tensor::from_values(DType::F32, &[1, 1], &[value]);
+#[case(2.0, 0.0, true)]
+#[case(1e30, 0.0, false)]
+#[case(f64::INFINITY, 0.0, false)]
+#[case(f64::NAN, 0.0, false)]
+#[case::another_row(f64::NAN, 7.0, true)]
+fn an_empty_sum_may_be_nan_only_by_its_scales(
+    #[case] scale: f64,
+    #[case] second_row: f64,
+    #[case] fails: bool,
+) {
+    let column = |values: &[f64]| Tensor::from_values(DType::F32, &[values.len(), 1], values);
     let [a, b] =
-        [[1, 0], [0, 1]].map(|shape| Tensor::from_element_bits(Element::E4m3, &shape, &[]));
-    let operands = [a, b, one(scale), one(scale)].map(Into::into);
+        [[2, 0], [0, 1]].map(|shape| Tensor::from_element_bits(Element::E4m3, &shape, &[]));
+    let operands = [a, b, column(&[scale, 1.0]), column(&[1e30])].map(Into::into);
     let call = Call::new(Operation::ScaledMatmul, operands.into_iter().chain([DType::F32.into()]));
-    let nan = |call: &Call, _| returning(call, Some(one(f64::NAN)));
-    let verdict = judged(&Case::new([call]), &Policy::default(), nan).verdict;
+    let answer = |call: &Call, _| returning(call, Some(column(&[f64::NAN, second_row])));
+    let verdict = judged(&Case::new([call]), &Policy::default(), answer).verdict;
     assert_eq!(verdict.failure().is_some(), fails);
 }
