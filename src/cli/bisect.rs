@@ -109,9 +109,12 @@ impl Arguments {
 
     fn setup(&self, version: &str, directory: &Path) -> Result<Setup, bisect::Error> {
         let mut run = self.run_for(version)?;
-        run.target.policy = run.target.policy.map(|file| directory.join(file));
+        // Workers start in `directory`, and this process does not.
+        let mut resolved = run.target.clone();
+        resolved.resolve_in(directory);
         // For each version, since its build may install a driver.
-        require::gpus(&run.require, &run.target).map_err(unusable)?;
+        require::gpus(&run.require, &resolved).map_err(unusable)?;
+        run.target.policy = resolved.policy;
         let (prepared, schedule, required) =
             (run.target.prepare(false), run.schedule(), run.require);
         let mut launch = prepared.map_err(|error| bisect::Error::Usage(error.message))?.launch;

@@ -166,6 +166,15 @@ fn gpus_are_counted_by_the_wheels_of_the_named_python() {
     fs::set_permissions(&python, fs::Permissions::from_mode(0o700)).unwrap();
     let mut run = rocm.ulpwise("run --on rocm --require gpus=9 --python bin/python");
     ends(run.env_remove("ULPWISE_HIP"), 3, &["9 required, 2 usable"]);
+
+    // A bisect takes the Python of each checkout.
+    let commit = "git -c user.name=test -c user.email=test@example.com commit -q --allow-empty";
+    let script = format!("git init -q && git add bin && {commit} -m a && {commit} -m b; rm -r bin");
+    ends(Command::new("sh").args(["-c", &script]).current_dir(&rocm.0), 0, &[]);
+    let mut bisect = rocm.ulpwise(
+        "bisect --repo . --good HEAD~ --bad HEAD -- --out out --on rocm --require gpus=9 --python bin/python",
+    );
+    ends(bisect.env_remove("ULPWISE_HIP"), 3, &["9 required, 2 usable"]);
 }
 
 #[test]
