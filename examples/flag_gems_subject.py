@@ -24,7 +24,7 @@ def footprint(config: triton.Config) -> tuple[int, int]:
 
 
 # Tuning takes minutes for each shape of a product, and its choice varies from run to run. So each
-# kernel keeps only its smallest tile. Remove this loop to test the configurations that tuning picks.
+# kernel keeps only its smallest tile. Remove this loop to test the tiles that tuning picks.
 for each in gc.get_objects():
     if issubclass(type(each), triton.runtime.Autotuner):
         each.configs = [min(each.configs, key=footprint)]
