@@ -45,18 +45,19 @@ fn results(call: Call) -> Results {
     let (reply, answer) = mpsc::channel();
     SERVER.send((call.clone(), reply)).unwrap();
     let ((answers, policy), mut results) = (answer.recv().unwrap(), Results::new());
+    assert!(!answers.is_empty(), "no variant took the call");
     for (case, outcomes) in answers {
         let name = case.steps[0].variant.clone().unwrap();
         let verdict = |policy| ulpwise::ops::judge(&case, &outcomes, policy).verdict;
         assert_eq!(verdict(&policy), Verdict::Pass, "{name}: {call}");
         let Outcome::Done(output) = &outcomes[0] else { unreachable!("it passed") };
         let result = call.result_shape().and(output.result.clone());
-        // Where a variant needs its documented departure, as on RDNA 3, no one value is right.
+        // Where a variant needs its documented departure, no one value is right. On gfx90a that
+        // is so for every variant that multiplies an f16 subnormal.
         if verdict(&Policy::default()) == Verdict::Pass {
             results.push((name, result.unwrap_or_else(|| output.operands[0].clone())));
         }
     }
-    assert!(!results.is_empty(), "no variant gave a result to compare");
     results
 }
 
