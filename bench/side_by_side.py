@@ -91,6 +91,8 @@ def warmed(measure: Callable[[], float], repeats: int) -> list[float]:
 
 
 def soaks(options: argparse.Namespace, check: str, *flags: str, times: int = 1) -> list[Run]:
+    # With a cold cache, compiling the kernels could use up the time of the first run.
+    run(options, check, "--cases", "1", *flags)
     budget = ("--for", str(times * options.seconds))
     seeds = range(options.repeats)
     return [run(options, check, "--seed", str(seed), *budget, *flags) for seed in seeds]
