@@ -5,6 +5,9 @@
 These are all the operations of ulpwise that FlagGems has. It has no `log2`, `matrix_exp`,
 `index_max` or `randint`, and its products ignore PyTorch's TF32 switch. A function that replaces
 one of PyTorch's gets every layout, as it would under `flag_gems.enable()`.
+
+Its `attention_backward` makes illegal memory accesses, and a run of those checks has left a GPU
+unusable. Run them only on a GPU that you can reset, or take that operation out of `OPERATIONS`.
 """
 
 from __future__ import annotations
