@@ -138,7 +138,8 @@ fn the_screen_flags_every_fault_that_the_judge_fails() {
     let stride = std::env::var("ULPWISE_FAULT_STRIDE").map_or(1, |text| text.parse().unwrap());
     let mut faults = faults();
     faults.retain(|fault| {
-        ["argmax.cu", "atomics.cu", "matmul.cu"].contains(&fault.file.as_str())
+        [Operation::Argmax, Operation::Argmin, Operation::Atomics, Operation::Matmul]
+            .contains(&fault.operation)
             && fault.profile == Profile::Quick
             && fault.status.is_none()
     });
